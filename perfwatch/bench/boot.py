@@ -1,0 +1,37 @@
+"""Starts a fork server or a worker: `python boot.py LENT server|worker FD [PRELOAD...]`.
+
+LENT maps a few packages to their folders in perfwatch's own environment. Nothing else of that
+environment becomes importable, so the measured project keeps its own numpy and torch.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+
+class _Lender:
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+
+
+def main() -> None:
+    if sys.path[0] == str(Path(__file__).resolve().parent):
+        del sys.path[0]
+    lent, role, descriptor, *preload = sys.argv[1:]
+    sys.meta_path.insert(0, _Lender(json.loads(lent)))
+    from perfwatch.bench import forkserver, worker
+
+    if role == "server":
+        forkserver.serve(int(descriptor), preload, [sys.executable, __file__, lent, "worker"])
+    else:
+        worker.serve(int(descriptor))
+
+
+if __name__ == "__main__":
+    main()

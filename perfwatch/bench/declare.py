@@ -1,0 +1,163 @@
+"""Decorators that say what asv has no words for. Under `asv run` they leave a valid asv benchmark."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
+
+from perfwatch.bench import cuda
+from perfwatch.bench.needs import Needs
+
+if TYPE_CHECKING:
+    from typing import TypeAlias, Unpack
+
+    # A callable gets the benchmark's own arguments, self included, once set-up has run.
+    Amount: TypeAlias = float | Callable[..., float]
+
+Target = TypeVar("Target", bound=Callable[..., Any])
+
+ATTRIBUTE = "_perfwatch"
+IN_TRIAL_VARIABLE = "PERFWATCH_TRIAL"
+KERNEL_COPIES = 8  # cuts the spread between processes to a third on an H100
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One entry of the dict that a benchmark returns."""
+
+    unit: str
+    better: Literal["lower", "higher"] | None = "lower"
+    gating: bool = False
+
+    def __post_init__(self) -> None:
+        if self.better not in ("lower", "higher", None):
+            raise ValueError(f"better must be 'lower', 'higher' or None, not {self.better!r}")
+
+
+class Options(TypedDict, total=False):
+    flops: Amount
+    bytes: Amount
+    tokens: Amount
+    requests: Amount
+    metrics: Mapping[str, Metric]
+    better: Literal["lower", "higher"]
+    reference: Callable[..., Any]
+    max_error: float
+    check: Callable[..., Any]
+    tags: Sequence[str]
+    needs: Needs
+    threshold: float
+    tolerance: float
+    energy: bool
+    copies: int
+    cache: Literal["cold", "warm"]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    style: Literal["plain", "kernel", "end_to_end"] = "plain"
+    flops: Amount | None = None
+    bytes: Amount | None = None
+    tokens: Amount | None = None
+    requests: Amount | None = None
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    better: Literal["lower", "higher"] | None = None
+    reference: Callable[..., Any] | None = None
+    max_error: float = 1e-2  # what bf16 arithmetic stays within
+    check: Callable[..., Any] | None = None
+    tags: Sequence[str] = ()
+    needs: Needs | None = None
+    threshold: float | None = None
+    tolerance: float | None = None
+    energy: bool = False
+    copies: int = 1
+    cache: Literal["cold", "warm"] = "cold"
+
+    def __post_init__(self) -> None:
+        if self.cache not in ("cold", "warm"):
+            raise ValueError(f"cache must be 'cold' or 'warm', not {self.cache!r}")
+        if self.better not in ("lower", "higher", None):
+            raise ValueError(f"better must be 'lower' or 'higher', not {self.better!r}")
+        if not isinstance(self.copies, int) or self.copies < 1:
+            raise ValueError(f"copies must be a whole number from 1, not {self.copies!r}")
+        if isinstance(self.tags, str):
+            raise ValueError(f"tags must be a list, such as [{self.tags!r}]")
+        if not isinstance(self.needs, (Needs, type(None))):
+            raise ValueError("needs must be a bench.Needs(...)")
+        if not all(isinstance(metric, Metric) for metric in self.metrics.values()):
+            raise ValueError("metrics must map each name to a bench.Metric(...)")
+        for name, share in (("threshold", self.threshold), ("tolerance", self.tolerance)):
+            if share is not None and not (isinstance(share, (int, float)) and 0 <= share < 1):
+                raise ValueError(f"{name} must be a share, such as 0.02 for 2%, not {share!r}")
+
+
+def kernel(**options: Unpack[Options]) -> Callable[[Target], Target]:
+    """A `time_*` benchmark of GPU work: device time, without launch gaps, over several input copies."""
+    return _decorator({"style": "kernel", "copies": KERNEL_COPIES, **options})
+
+
+def end_to_end(**options: Unpack[Options]) -> Callable[[Target], Target]:
+    """A `time_*` benchmark of whole requests: wall time, and energy for each request."""
+    return _decorator({"style": "end_to_end", "energy": True, **options})
+
+
+def case(**options: Unpack[Options]) -> Callable[[Target], Target]:
+    """Options for any benchmark, or for all of a class, leaving it measured the way asv defines it."""
+    return _decorator(dict(options))
+
+
+def declaration_of(function: Callable[..., Any]) -> Declaration:
+    """A method's options override its class's, except that tags add up."""
+    inherited = getattr(getattr(function, "__self__", None), ATTRIBUTE, {})
+    own = getattr(function, ATTRIBUTE, {})
+    tags = [*inherited.get("tags", ()), *own.get("tags", ())]
+    return replace(Declaration(**{**inherited, **own}), tags=tags)
+
+
+def _decorator(options: dict[str, Any]) -> Callable[[Target], Target]:
+    unknown = sorted(set(options) - set(Declaration.__dataclass_fields__))
+    if unknown:
+        raise TypeError(f"unknown option {unknown[0]!r}; choose from {', '.join(Options.__annotations__)}")
+    declared = Declaration(**options)  # a bad option is reported at the decorator's line
+
+    def decorate(target: Any) -> Any:
+        setattr(target, ATTRIBUTE, {**getattr(target, ATTRIBUTE, {}), **options})
+        return target if os.environ.get(IN_TRIAL_VARIABLE) else _adapt_to_asv(target, declared)
+
+    return decorate
+
+
+def _adapt_to_asv(target: Any, declared: Declaration) -> Any:
+    is_class = inspect.isclass(target)
+    if declared.needs and declared.needs.unmet():
+        if is_class:
+            target.setup = _skip
+        else:
+            target.skip_benchmark = True
+    if declared.style != "plain":
+        target.timer = staticmethod(_synchronized_clock) if is_class else _synchronized_clock
+    if is_class or not declared.metrics or not target.__name__.lower().startswith("track"):
+        return target
+
+    name, metric = next(iter(declared.metrics.items()))  # asv stores one number
+
+    @functools.wraps(target)
+    def first_metric(*arguments: Any) -> Any:
+        return target(*arguments)[name]
+
+    first_metric.__dict__["unit"] = metric.unit
+    return first_metric
+
+
+def _skip(*_: object) -> None:
+    raise NotImplementedError("this machine lacks the hardware")
+
+
+def _synchronized_clock() -> float:
+    cuda.synchronize()
+    return time.perf_counter()

@@ -1,0 +1,50 @@
+"""Describes an interpreter. Run as `python probe.py OUTPUT`, in that interpreter."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+import json
+import platform
+import sys
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+
+def _editable_roots(distribution: importlib.metadata.Distribution) -> list[str]:
+    """The folders that an editable install's packages are imported from, found without importing them."""
+    roots = []
+    for name in (distribution.read_text("top_level.txt") or "").split():
+        with suppress(ImportError, ValueError):
+            spec = importlib.util.find_spec(name)
+            if spec and spec.origin and spec.has_location:
+                module = Path(spec.origin)
+                roots.append(str(module.parent.parent if spec.submodule_search_locations else module.parent))
+    return roots
+
+
+def describe() -> dict[str, object]:
+    packages: dict[str, str] = {}
+    import_roots, editable_projects = list(sys.path), []
+    for distribution in importlib.metadata.distributions():
+        metadata = distribution.metadata
+        if metadata is None or "Name" not in metadata:
+            continue
+        packages.setdefault(metadata["Name"].lower().replace("_", "-"), str(metadata["Version"]))
+        source = json.loads(distribution.read_text("direct_url.json") or "{}")
+        if source.get("dir_info", {}).get("editable"):
+            editable_projects.append(unquote(urlparse(source["url"]).path))
+            import_roots += _editable_roots(distribution)
+    return {
+        "version": platform.python_version(),
+        "packages": packages,
+        "import_roots": import_roots,
+        "editable_projects": editable_projects,
+    }
+
+
+if __name__ == "__main__":
+    if sys.path[0] == str(Path(__file__).resolve().parent):
+        del sys.path[0]
+    Path(sys.argv[1]).write_text(json.dumps(describe()))

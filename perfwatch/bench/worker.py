@@ -1,0 +1,126 @@
+"""The process that a trial is taken in. It does one step at a time, when told, so that turns can interleave."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import importlib
+import os
+import pickle
+import random
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from perfwatch.bench import cuda, imports
+from perfwatch.bench.asv_adapter import SKIPS, AsvBenchmark, SkippedError, benchmarks_in
+from perfwatch.bench.channel import Channel
+from perfwatch.bench.discovery import discover
+from perfwatch.bench.failures import describe_exception
+from perfwatch.bench.trial import TimedTrial, Trial, seed_generators
+
+CACHE_FILE = "cache.pickle"
+
+
+def serve(descriptor: int) -> None:
+    channel = Channel(descriptor)
+    faulthandler.enable()
+    layout = imports.Layout.from_message(channel.receive())
+    worker = Worker(layout)
+    while True:
+        try:
+            request = channel.receive()
+        except (EOFError, OSError):
+            os._exit(0)
+        try:
+            reply = getattr(worker, request.pop("do"))(**request) or {}
+            reply["uses_gpu"] = bool(cuda.in_use())
+            worker.auditor.audit()
+        except SKIPS as skip:
+            reply = {"skipped": str(skip) or "the benchmark raised SkipNotImplemented"}
+        except BaseException as error:
+            traceback.print_exc()
+            reply = {"failed": describe_exception(error, layout)}
+        channel.send(reply)
+
+
+class Worker:
+    """Each public method is a request that the parent can make."""
+
+    trial: Trial
+
+    def __init__(self, layout: imports.Layout) -> None:
+        self._layout = layout
+        self._ballast = _shuffle_heap()
+        self.auditor = imports.Auditor(layout)
+        imports.enter(layout)
+
+    def discover(self) -> dict[str, Any]:
+        seed_generators()
+        return discover(self._layout)
+
+    def load(self, module: str) -> None:
+        seed_generators()
+        importlib.import_module(module)
+
+    def build_cache(self, module: str, benchmark: str) -> None:
+        """Runs setup_cache in the current folder, whose files later trials will see."""
+        cache = self._find(module, benchmark).build_cache()
+        Path(CACHE_FILE).write_bytes(pickle.dumps(cache))
+
+    def prepare(
+        self, module: str, benchmark: str, params: dict[str, str], copies: int | None, verify: bool
+    ) -> dict[str, Any]:
+        def new_copy() -> AsvBenchmark:
+            copy = self._find(module, benchmark)
+            combinations = copy.combinations(self._layout.portable)
+            if params not in combinations:
+                raise SkippedError("this side has no such parameters")
+            cache = pickle.loads(Path(CACHE_FILE).read_bytes()) if copy.cache_key else None
+            copy.select(combinations.index(params), cache)
+            return copy
+
+        first = new_copy()
+        timed = first.kind in ("time", "timeraw")
+        self.trial = TimedTrial(first, new_copy, copies) if timed else Trial(first)
+        return self.trial.prepare(verify)
+
+    def warm_up(self, number: int, count: int, limit: float) -> dict[str, Any]:
+        assert isinstance(self.trial, TimedTrial)
+        return self.trial.warm_up(number, count, limit)
+
+    def sample(self, number: int, count: int) -> dict[str, Any]:
+        return self.trial.sample(number, count)
+
+    def sustain(self, settle: float, window: float) -> dict[str, Any]:
+        assert isinstance(self.trial, TimedTrial)
+        return self.trial.sustain(settle, window)
+
+    def release(self) -> dict[str, Any]:
+        report = self.trial.finish()
+        del self.trial
+        retained = 0
+        if gpu := cuda.in_use():
+            gc.collect()
+            getattr(sys.modules["torch"]._C, "_cuda_clearCublasWorkspaces", lambda: None)()
+            gpu.empty_cache()
+            retained = gpu.memory_reserved()
+        self.auditor.audit()
+        return {**report, "retained_gpu_bytes": retained, "saw_project_code": self.auditor.saw_project_code}
+
+    def _find(self, module: str, name: str) -> AsvBenchmark:
+        for benchmark in benchmarks_in(module):
+            if benchmark.name == name:
+                needs = benchmark.declaration.needs
+                if needs and (unmet := needs.unmet()):
+                    raise SkippedError(unmet)
+                return benchmark
+        raise SkippedError("the suite does not define it with this side's code")
+
+
+def _shuffle_heap() -> list[bytes]:
+    """Forks of one server would all place their objects alike, and pass that luck off as a side's speed."""
+    chance = random.Random()
+    blocks = [bytes(chance.randrange(8, 2 ** chance.randrange(5, 14))) for _ in range(chance.randrange(4000))]
+    return chance.sample(blocks, len(blocks) // 2)

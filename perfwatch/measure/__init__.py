@@ -1,0 +1,1 @@
+"""Checkouts, environments, the scheduling of trials, and the GPU's sensors."""

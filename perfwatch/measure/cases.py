@@ -1,0 +1,100 @@
+"""A suite's cases, as discovery describes them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from perfwatch.errors import PerfwatchError, describe_problems
+from perfwatch.measure.launcher import Launcher
+from perfwatch.measure.processes import TrialError
+from perfwatch.measure.sides import Side
+from perfwatch.model.fields import CaseKey, Document, Name, Params, case_key, case_name
+from perfwatch.model.units import Better
+
+IMPORT_TIMEOUT = 300
+
+
+class DeclaredMetric(Document):
+    unit: Name
+    better: Better | None
+    gating: bool
+
+
+class Case(Document):
+    benchmark: Name
+    params: Params = {}
+    module: str = ""
+    kind: Literal["time", "timeraw", "track", "mem", "peakmem"] = "time"
+    style: Literal["plain", "kernel", "end_to_end"] = "plain"
+    unit: str = Field(default="seconds", max_length=100)
+    better: Better | None = None
+    metrics: dict[Name, DeclaredMetric] = {}
+    has_tokens: bool = False
+    energy: bool = False
+    tags: list[str] = []
+    threshold: float | None = None
+    tolerance: float | None = None
+    timeout: float | None = None
+    cache_key: str | None = None
+    cache_timeout: float | None = None
+    version: Name | None = None
+
+    @property
+    def key(self) -> CaseKey:
+        return case_key(self.benchmark, self.params)
+
+    @property
+    def name(self) -> str:
+        return case_name(self.benchmark, self.params)
+
+    @property
+    def is_timed(self) -> bool:
+        return self.kind in ("time", "timeraw")
+
+
+@dataclass(frozen=True)
+class Selection:
+    patterns: Sequence[re.Pattern[str]] = ()
+    tags: Sequence[str] = ()
+
+    def includes(self, case: Case) -> bool:
+        names = (case.name, case.benchmark)
+        named = not self.patterns or any(p.search(name) for p in self.patterns for name in names)
+        return named and (not self.tags or bool(set(self.tags) & set(case.tags)))
+
+
+@dataclass(frozen=True)
+class Suite:
+    cases: list[Case]
+    broken: dict[str, str]  # why each module that cannot be imported cannot
+
+    def why_broken(self, module: str) -> str | None:
+        """The error of this module, or of a package that holds it."""
+        wanted = f"{module}.".partition(".")[2]
+        for name, reason in self.broken.items():
+            if wanted.startswith(f"{name}.".partition(".")[2]):
+                return reason
+        return None
+
+
+def discover(launcher: Launcher, side: Side) -> Suite:
+    worker = launcher.start(side)
+    try:
+        found = worker.ask("discover", "while importing the suite", IMPORT_TIMEOUT)
+    except TrialError as error:
+        return Suite([], {side.package: error.reason})
+    finally:
+        launcher.stop([worker])
+    cases = []
+    for described in found["cases"]:
+        try:
+            cases.append(Case.model_validate(described))
+        except ValidationError as error:
+            problems = describe_problems(error.errors())
+            raise PerfwatchError(f"the benchmark {described['benchmark']!r:.100}: {problems}") from None
+    broken = found["broken"]
+    # When a package is broken, its modules only repeat its error.
+    return Suite(cases, {name: why for name, why in broken.items() if name.rpartition(".")[0] not in broken})

@@ -1,0 +1,178 @@
+"""A measured repository's settings: perfwatch.toml, [tool.perfwatch] or asv.conf.json."""
+
+import posixpath
+import re
+import tomllib
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any
+
+import json5
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+
+from perfwatch.errors import PerfwatchError, describe_problems
+from perfwatch.measure.git import Revision
+from perfwatch.model.fields import Document, Name
+
+LARGEST_FILE = 2**20
+USUAL_SUITE_FOLDERS = ("benchmarks", "suites/benchmarks", "suites")
+
+
+def parse_share(value: Any) -> float:
+    """Takes "2%" or 0.02. A bare 2 could be either of two things, so it is refused."""
+    text = str(value).strip()
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        raise ValueError(f'write it as "2%" or 0.02, not {value!r}') from None
+    if not 0 <= number < float("inf"):
+        raise ValueError(f"it must be zero or more, not {value!r}")
+    if text.endswith("%"):
+        return number / 100
+    if number >= 1:
+        raise ValueError(f'{text} would mean {number:.0%}; write "{text}%" for {text} percent')
+    return number
+
+
+def parse_seconds(value: Any) -> float:
+    """Takes 90, "90s", "5m" or "1h"."""
+    match = re.fullmatch(r"(\d+\.?\d*) *(s|sec|m|min|h)?", str(value).strip().lower())
+    if match is None:
+        raise ValueError(f'write it as seconds, or like "90s" or "5m", not {value!r}')
+    return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[(match[2] or "s")[0]]
+
+
+def parse_pattern(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+
+
+def _inside_repository(path: str) -> str:
+    path = posixpath.normpath(path.replace("\\", "/"))
+    if path.startswith("/") or path.split("/")[0] == "..":
+        raise ValueError(f"{path!r} must be a folder inside the repository, relative to its root")
+    return path
+
+
+Share = Annotated[float, BeforeValidator(parse_share)]
+Seconds = Annotated[float, BeforeValidator(parse_seconds)]
+Folder = Annotated[Name, AfterValidator(_inside_repository)]
+Variable = Annotated[str, Field(pattern=r"^[^=\x00]+$")]
+
+
+class CaseSettings(Document):
+    match: Annotated[re.Pattern[str], BeforeValidator(lambda pattern: parse_pattern(str(pattern)))]
+    threshold: Share | None = None
+    tolerance: Share | None = None
+
+
+class ProjectConfig(Document):
+    """docs/settings.md describes each key."""
+
+    project: Name | None = None
+    benchmark_dir: Folder | None = None
+    paths: list[Folder] | None = None
+    build: Annotated[str, Field(pattern=r"^[^\x00]*$")] | None = None
+    build_timeout: Seconds = Field(default=3600, gt=0)
+    python: Name | None = None
+    env: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
+    preload: list[Name] | None = None
+    share_processes: bool | None = None
+    timeout: Seconds = Field(default=60, gt=0)
+    budget: Seconds = 90
+    gpu_hour_price: float | None = Field(default=None, gt=0, le=1e6)
+    threshold: Share | None = None
+    tolerance: Share | None = None
+    cases: list[CaseSettings] = []
+
+    def over(self, fallback: "ProjectConfig") -> "ProjectConfig":
+        """These settings, with `fallback`'s for the keys that they leave out."""
+        return fallback.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
+
+    def only(self, keys: set[str]) -> "ProjectConfig":
+        return ProjectConfig().model_copy(update={key: getattr(self, key) for key in self.model_fields_set & keys})
+
+    def suite_folder(self, revision: Revision) -> str | None:
+        candidates = (self.benchmark_dir,) if self.benchmark_dir else USUAL_SUITE_FOLDERS
+        for folder in candidates:
+            if any(name.startswith(f"{folder}/") and name.endswith(".py") for name in revision.files):
+                return folder
+        return None
+
+
+def config_of_revision(revision: Revision) -> ProjectConfig:
+    return _load(revision.files, revision.read, f" at {revision.short}")
+
+
+def config_of_folder(root: Path) -> ProjectConfig:
+    """From the files on disk, committed or not."""
+    paths = [root / "perfwatch.toml", root / "pyproject.toml", *root.glob("asv.conf.json")]
+    paths += root.glob("*/asv.conf.json")
+    names = [path.relative_to(root).as_posix() for path in paths if path.is_file()]
+    return _load(names, lambda name: (root / name).read_bytes(), "")
+
+
+def _load(files: Collection[str], read: Callable[[str], bytes], where: str) -> ProjectConfig:
+    """perfwatch's own settings, on top of what asv's say about the suite."""
+
+    def settings_in(name: str, parse: Callable[[str], Any]) -> ProjectConfig:
+        content = read(name)
+        try:
+            if len(content) > LARGEST_FILE:
+                raise ValueError("it is larger than 1 MiB")
+            return ProjectConfig.model_validate(parse(content.decode("utf-8-sig")))
+        except ValidationError as error:
+            raise PerfwatchError(f"{name}{where}: {describe_problems(error.errors())}") from None
+        except UnicodeDecodeError:
+            raise PerfwatchError(f"{name}{where}: save it as UTF-8") from None
+        except (ValueError, RecursionError) as error:
+            raise PerfwatchError(f"{name}{where}: {error}") from None
+
+    config = ProjectConfig()
+    asv_files = [name for name in files if re.fullmatch(r"([^/]+/)?asv\.conf\.json", name)]
+    if asv_files:
+        nearest = min(asv_files, key=lambda name: (name.count("/"), name))
+        config = settings_in(nearest, lambda text: _from_asv(text, posixpath.dirname(nearest)))
+    for name, parse in (("pyproject.toml", _from_pyproject), ("perfwatch.toml", _from_toml)):
+        if name in files:
+            config = settings_in(name, parse).over(config)
+    return config
+
+
+def _from_pyproject(text: str) -> Any:
+    tools = tomllib.loads(text).get("tool")
+    return _tidy_keys(tools.get("perfwatch", {})) if isinstance(tools, dict) else {}
+
+
+def _from_toml(text: str) -> Any:
+    table = tomllib.loads(text)
+    return _from_pyproject(text) if set(table) == {"tool"} else _tidy_keys(table)
+
+
+def _tidy_keys(table: Any) -> Any:
+    """`GPU-hour-price` is `gpu_hour_price`."""
+    if not isinstance(table, dict):
+        return table
+    tidy = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    if len(tidy) < len(table):
+        raise ValueError("a key is given twice, in two spellings")
+    if isinstance(tidy.get("cases"), list):
+        tidy["cases"] = [_tidy_keys(entry) for entry in tidy["cases"]]
+    return tidy
+
+
+def _from_asv(text: str, folder: str) -> dict[str, Any]:
+    """asv's environments and build commands are not carried over; `build` and `python` replace them."""
+    asv = json5.loads(text)
+    if not isinstance(asv, dict):
+        raise ValueError("it must hold one JSON object")
+    settings: dict[str, Any] = {
+        "benchmark_dir": posixpath.join(folder, str(asv.get("benchmark_dir") or "benchmarks"))
+    }
+    if asv.get("default_benchmark_timeout"):
+        settings["timeout"] = asv["default_benchmark_timeout"]
+    if asv.get("repo_subdir"):
+        settings["paths"] = [asv["repo_subdir"], f"{asv['repo_subdir']}/src"]
+    return settings

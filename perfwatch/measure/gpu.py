@@ -1,0 +1,129 @@
+"""The card's sensors, through NVML. Read only: perfwatch never changes a clock or a limit."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pynvml
+
+CLOCK_REASONS = {
+    0x2: "application clocks",
+    0x4: "power cap",
+    0x8: "hardware slowdown",
+    0x10: "sync boost",
+    0x20: "software thermal slowdown",
+    0x40: "hardware thermal slowdown",
+    0x80: "power brake",
+    0x100: "display clocks",
+}
+# Fields that count the nanoseconds spent under a reason. Unlike the mask, they miss nothing between reads.
+REASON_COUNTERS = {0x4: 74, 0x20: 269, 0x40: 270, 0x80: 271}
+PROBE_TIMEOUT = 120
+
+
+class NoGpuError(Exception):
+    """The message says why there is none."""
+
+
+class NoCounterError(Exception):
+    """The message says why energy cannot be read."""
+
+
+@dataclass(frozen=True)
+class SensorReading:
+    clock_mhz: int | None
+    memory_clock_mhz: int | None
+    temperature_c: int | None
+    reason_mask: int
+    reason_nanoseconds: dict[int, int]
+    pids: list[int]  # of the processes computing on the card
+
+
+class Gpu:
+    """Any sensor may be missing; its readings are then None."""
+
+    def __init__(self, uuid: str, name: str) -> None:
+        self.name, self.uuid = name, f"GPU-{uuid}"
+        self._handle: Any = None
+        self._no_energy: str | None = None
+        try:
+            pynvml.nvmlInit()
+        except pynvml.NVMLError as error:
+            self._no_energy = f"NVML cannot start: {error}"
+            return
+        for candidate in (f"GPU-{uuid}", f"MIG-{uuid}"):
+            if (handle := _optional(pynvml.nvmlDeviceGetHandleByUUID, candidate)) is not None:
+                self._handle, self.uuid = handle, candidate
+                break
+        if self._handle is None:
+            self._no_energy = f"NVML does not know the card {uuid}"
+        elif self.uuid.startswith("MIG-") or self._ask(pynvml.nvmlDeviceIsMigDeviceHandle):
+            self._no_energy = "a MIG slice has no energy counter of its own"
+
+    @classmethod
+    def first_visible(cls, variables: Mapping[str, str]) -> "Gpu":
+        """The card that a process with these variables calls cuda:0."""
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("cuda_device.py"))]
+        try:
+            probe = subprocess.run(command, env=variables, capture_output=True, check=True, timeout=PROBE_TIMEOUT)
+        except subprocess.SubprocessError:
+            raise NoGpuError("the CUDA driver crashed or hung when asked for its devices") from None
+        device = json.loads(probe.stdout)
+        if "absent" in device:
+            raise NoGpuError(device["absent"])
+        return cls(device["uuid"], device["name"])
+
+    def facts(self) -> dict[str, str]:
+        if self._handle is None:
+            return {"gpu": self.uuid}
+        limit = self._ask(pynvml.nvmlDeviceGetEnforcedPowerLimit)
+        cuda = _optional(pynvml.nvmlSystemGetCudaDriverVersion)
+        facts = {
+            "gpu": self.uuid,
+            "driver": _optional(pynvml.nvmlSystemGetDriverVersion),
+            "cuda": cuda and f"{cuda // 1000}.{cuda % 1000 // 10}",
+            "power_limit": limit and f"{limit / 1000:g} W",
+        }
+        return {name: value for name, value in facts.items() if value}
+
+    def free_bytes(self) -> int | None:
+        memory = self._ask(pynvml.nvmlDeviceGetMemoryInfo)
+        return None if memory is None else int(memory.free)
+
+    def millijoules(self) -> int:
+        if self._no_energy:
+            raise NoCounterError(self._no_energy)
+        try:
+            return int(pynvml.nvmlDeviceGetTotalEnergyConsumption(self._handle))
+        except pynvml.NVMLError as error:
+            raise NoCounterError(f"the card's energy counter cannot be read: {error}") from None
+
+    def read(self) -> SensorReading:
+        counters = self._ask(pynvml.nvmlDeviceGetFieldValues, list(REASON_COUNTERS.values())) or []
+        processes = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses) or []
+        return SensorReading(
+            clock_mhz=self._ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM),
+            memory_clock_mhz=self._ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_MEM),
+            temperature_c=self._ask(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU),
+            reason_mask=self._ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons) or 0,
+            reason_nanoseconds={
+                reason: counter.value.ullVal
+                for reason, counter in zip(REASON_COUNTERS, counters, strict=False)
+                if counter.nvmlReturn == pynvml.NVML_SUCCESS
+            },
+            pids=[process.pid for process in processes],
+        )
+
+    def _ask(self, query: Callable[..., Any], *arguments: Any) -> Any:
+        return None if self._handle is None else _optional(query, self._handle, *arguments)
+
+
+def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return query(*arguments)
+    except pynvml.NVMLError:
+        return None

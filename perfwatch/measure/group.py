@@ -1,0 +1,123 @@
+"""Takes the trials of processes that are alive together, turn by turn."""
+
+import random
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from perfwatch.analysis.energy import UnusableWindowError
+from perfwatch.measure import metrics
+from perfwatch.measure.cases import IMPORT_TIMEOUT, Case
+from perfwatch.measure.gpu import NoCounterError
+from perfwatch.measure.health import Watch
+from perfwatch.measure.machine import Machine
+from perfwatch.measure.plan import Plan, Scouted, Slot, balanced_order
+from perfwatch.measure.power import measure_energy
+from perfwatch.measure.processes import TrialError, Worker
+from perfwatch.measure.records import Trial
+
+WARM_UP_LIMIT = 2.0
+
+Reply = dict[str, Any]
+
+
+@dataclass
+class Group:
+    """Every method raises TrialError if measured code fails, and VoidedError if the machine does."""
+
+    case: Case
+    workers: Mapping[Slot, Worker]
+    timeout: float
+    released: dict[Slot, Reply] = field(default_factory=dict)
+    no_energy: str | None = None
+
+    def scout(self) -> Scouted:
+        """Runs the case once in a group of one: compiles it, checks its output, and sizes it."""
+        ((slot, worker),) = self.workers.items()
+        prepared = self._prepare(copies=None, verify=True)[slot]
+        if self.case.is_timed:
+            pace = self._warm_up(worker, number=prepared["number"] or 1, count=1, turn_seconds=0)
+        else:
+            pace = worker.ask("sample", "while running", self.timeout, number=1, count=1)
+        released = self._release()[slot]
+        known = prepared | pace | released
+        return Scouted(**{name: known[name] for name in Scouted.__dataclass_fields__ if name in known})
+
+    def measure(self, plan: Plan, machine: Machine, watch: Watch, chance: random.Random) -> dict[Slot, Trial]:
+        case, slots = self.case, list(self.workers)
+        prepared = self._prepare(plan.copies, verify=False)
+        steady: dict[Slot, bool | None] = dict.fromkeys(slots)
+        for slot in balanced_order(slots, chance) if case.is_timed else ():
+            steady[slot] = self._warm_up(self.workers[slot], plan.number, plan.count, plan.turn_seconds)["steady"]
+            watch.after_turn(self.workers[slot])
+
+        samples: dict[Slot, dict[str, list[list[float]]]] = {slot: defaultdict(list) for slot in slots}
+        for _ in range(plan.rounds):
+            for slot in balanced_order(slots, chance):
+                worker, timeout = self.workers[slot], self.timeout + plan.turn_seconds
+                turn = worker.ask("sample", "while running", timeout, number=plan.number, count=plan.count)
+                worker.uses_gpu |= turn["uses_gpu"]
+                watch.after_turn(worker)
+                for name, values in turn["samples"].items():
+                    samples[slot][name].append(values)
+
+        trials = {}
+        for slot in balanced_order(slots, chance):
+            worker, facts = self.workers[slot], prepared[slot]
+            amounts = facts.get("amounts", {})
+            readings = metrics.from_samples(case, samples[slot], amounts, facts["method"])
+            if case.energy:
+                readings |= self._energy(worker, amounts, machine, watch, plan)
+            if case.kind == "time" and (facts["uses_gpu"] or case.style == "end_to_end"):
+                readings |= metrics.from_peak_memory(facts["peak_bytes"], facts["uses_gpu"])
+            _check_names_differ(worker, readings)
+            trials[slot] = Trial(readings, watch.telemetry(worker, steady[slot]))
+        self._release()
+        return trials
+
+    def _prepare(self, copies: int | None, verify: bool) -> dict[Slot, Reply]:
+        case = self.case
+        self._ask_all("load", "while being imported", IMPORT_TIMEOUT, module=case.module)
+        identity = {"module": case.module, "benchmark": case.benchmark, "params": case.params}
+        doing = "in set-up or its first call"
+        prepared = self._ask_all("prepare", doing, self.timeout, **identity, copies=copies, verify=verify)
+        for slot, reply in prepared.items():
+            self.workers[slot].uses_gpu |= reply["uses_gpu"]
+        return prepared
+
+    def _warm_up(self, worker: Worker, number: int, count: int, turn_seconds: float) -> Reply:
+        allowed = self.timeout + WARM_UP_LIMIT + turn_seconds
+        return worker.ask("warm_up", "while warming up", allowed, number=number, count=count, limit=WARM_UP_LIMIT)
+
+    def _release(self) -> dict[Slot, Reply]:
+        self.released = self._ask_all("release", "in teardown", self.timeout)
+        return self.released
+
+    def _ask_all(self, request: str, doing: str, timeout: float, **arguments: Any) -> dict[Slot, Reply]:
+        """For untimed steps. The processes share the machine, so the time allowed grows with their number."""
+        for worker in self.workers.values():
+            worker.send(request, **arguments)
+        return {slot: worker.receive(doing, timeout * len(self.workers)) for slot, worker in self.workers.items()}
+
+    def _energy(
+        self, worker: Worker, amounts: Mapping[str, float], machine: Machine, watch: Watch, plan: Plan
+    ) -> metrics.Readings:
+        if machine.gpu is None:
+            self.no_energy = f"no GPU: {machine.why_no_gpu}"
+        elif not worker.uses_gpu:
+            self.no_energy = "the case does not use the GPU"
+        elif self.no_energy is None:
+            try:
+                energy = measure_energy(machine.gpu, worker, watch, self.timeout + 2 * plan.turn_seconds)
+                return metrics.from_energy(self.case, energy, amounts)
+            except (NoCounterError, UnusableWindowError) as error:
+                self.no_energy = str(error)
+        return {}
+
+
+def _check_names_differ(worker: Worker, readings: metrics.Readings) -> None:
+    names = [metric.name for metric in readings]
+    for name in names:
+        if names.count(name) > 1:
+            raise TrialError(worker.role, "exception", f"perfwatch measures {name!r} itself; rename your metric")

@@ -1,0 +1,96 @@
+"""Starts fresh workers cheaply, without letting a fork server's luck become a side's."""
+
+import itertools
+import shutil
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from perfwatch.measure.processes import ForkServer, Worker
+from perfwatch.measure.sides import Side
+
+# Forks share their server's hash seed and address layout. Where both sides fork from one server that luck
+# cancels, so one slow-starting server will do. Otherwise each of a side's processes needs a different one.
+SERVERS_PER_SIDE = 4
+SHARED_SERVER_LIFETIME = 120
+
+_ServerKey = tuple[str, frozenset[tuple[str, str]], tuple[str, ...], int]
+
+
+class Launcher:
+    def __init__(self, scratch: Path, sides: Sequence[Side]) -> None:
+        self._scratch = scratch
+        self._numbers = itertools.count()
+        self._servers: dict[_ServerKey, ForkServer] = {}
+        self._workers: list[Worker] = []
+        self._sides = sides
+        environments = {(s.checkout.interpreter.path, frozenset(s.checkout.variables.items())) for s in sides}
+        self._same_environment = len(environments) == 1
+        self.started_pids: set[int] = set()
+
+    @property
+    def gpu_contexts(self) -> int:
+        return sum(worker.uses_gpu for worker in self._workers if not worker.stopped)
+
+    def start_servers(self) -> None:
+        """Returns at once; the servers do their imports side by side."""
+        for side, slot in itertools.product(self._sides, range(SERVERS_PER_SIDE)):
+            self._server(side, slot, preload=True)
+
+    def start(self, side: Side, slot: int = 0, *, preload: bool = True, files: Path | None = None) -> Worker:
+        """The worker runs in a folder of its own, which links to the contents of `files`."""
+        folder = self.new_folder()
+        for entry in files.iterdir() if files else ():
+            (folder / entry.name).symlink_to(entry)
+        worker = Worker(self._server(side, slot, preload), side, folder, folder.with_suffix(".log"))
+        self._workers.append(worker)
+        self.started_pids.add(worker.pid)
+        return worker
+
+    def new_folder(self) -> Path:
+        folder = self._scratch / f"{next(self._numbers):06}"
+        folder.mkdir()
+        return folder
+
+    def stop(self, workers: Iterable[Worker], keep_files: bool = False) -> None:
+        ending = [worker for worker in workers if worker in self._workers]
+        for worker in ending:
+            worker.kill()
+        for worker in ending:
+            worker.stop()
+            self._workers.remove(worker)
+            worker.folder.with_suffix(".log").unlink(missing_ok=True)
+            if not keep_files:
+                shutil.rmtree(worker.folder, ignore_errors=True)
+
+    def renew_servers(self) -> None:
+        """For use between blocks, when no worker is alive."""
+        for key, server in list(self._servers.items()):
+            is_shared = self._same_environment and bool(key[2])
+            if not is_shared or time.monotonic() - server.started > SHARED_SERVER_LIFETIME:
+                self._servers.pop(key).close()
+        self.start_servers()
+
+    def close(self) -> None:
+        # No requests here: an interrupt may have cut a conversation with a server in half.
+        for worker in self._workers:
+            worker.kill()
+            worker.stopped = True
+        while self._servers:
+            self._servers.popitem()[1].close()
+
+    def _server(self, side: Side, slot: int, preload: bool) -> ForkServer:
+        checkout = side.checkout
+        modules: tuple[str, ...] = ()
+        if preload and self._same_environment:
+            modules = tuple(name for name in checkout.preload if all(name in s.checkout.preload for s in self._sides))
+        elif preload:
+            modules = checkout.preload
+        slot = 0 if modules and self._same_environment else slot % SERVERS_PER_SIDE
+        key = checkout.interpreter.path, frozenset(checkout.variables.items()), modules, slot
+        if key in self._servers and not self._servers[key].is_running:
+            self._servers.pop(key).close()
+        if key not in self._servers:
+            log = self._scratch / "servers.log"
+            self._servers[key] = ForkServer(checkout.interpreter.path, checkout.variables, modules, log)
+        return self._servers[key]

@@ -1,0 +1,85 @@
+"""Which metrics a case has, and how each follows from what its trials read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from perfwatch.analysis.difference import Samples
+from perfwatch.analysis.energy import Energy
+from perfwatch.bench.trial import VALUE
+from perfwatch.measure.cases import Case
+from perfwatch.model.units import Better, to_base, usual_direction
+
+ENERGY_METHOD = "counter-ticks"
+_VALUE_NAMES = {"time": "time", "timeraw": "time", "track": "value", "mem": "memory", "peakmem": "peak_memory"}
+_RATES = {"tokens": ("throughput", "tokens/s"), "flops": ("flop_rate", "FLOP/s"), "bytes": ("bandwidth", "B/s")}
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    unit: str
+    better: Better | None
+    gating: bool = False
+    method: str | None = None
+
+
+Readings = dict[Metric, Samples]  # each shaped [round, sample]
+
+
+def main_metric(case: Case) -> Metric:
+    """The one that stands for the case, also when it fails or is skipped."""
+    if case.is_timed and case.has_tokens:
+        return Metric("throughput", "tokens/s", "higher", gating=True)
+    if case.metrics and not case.is_timed:
+        gating = [name for name, declared in case.metrics.items() if declared.gating]
+        name = (gating or list(case.metrics))[0]
+        return Metric(name, to_base(case.metrics[name].unit)[0], case.metrics[name].better, gating=True)
+    unit = to_base(case.unit)[0] or "unit"
+    return Metric(_VALUE_NAMES[case.kind], unit, case.better or usual_direction(unit), gating=True)
+
+
+def energy_metric(case: Case) -> Metric:
+    name = "energy_per_call" if case.style == "kernel" else "energy_per_request"
+    return Metric(name, "J", "lower", gating=True, method=ENERGY_METHOD)
+
+
+def from_samples(
+    case: Case, samples: Mapping[str, list[list[float]]], amounts: Mapping[str, float], method: str
+) -> Readings:
+    main = main_metric(case)
+    readings: Readings = {}
+
+    def add(name: str, unit: str, better: Better | None, values: Samples, gating: bool = False) -> None:
+        readings[Metric(name, unit, better, gating or name == main.name, method)] = values
+
+    if VALUE in samples and not case.is_timed:
+        add(main.name, main.unit, main.better, np.array(samples[VALUE]) * to_base(case.unit)[1])
+    elif VALUE in samples:
+        seconds = np.maximum(np.array(samples[VALUE]), 0)
+        add("time", "s", "lower", seconds)
+        for amount, (name, unit) in _RATES.items():
+            if amount in amounts and seconds.all():
+                add(name, unit, "higher", amounts[amount] / seconds)
+    for name, declared in case.metrics.items():
+        unit, factor = to_base(declared.unit)
+        add(name, unit, declared.better, np.array(samples[name]) * factor, declared.gating)
+    return readings
+
+
+def from_energy(case: Case, energy: Energy, amounts: Mapping[str, float]) -> Readings:
+    requests = 1 if case.style == "kernel" else amounts.get("requests", 1)
+    values = {
+        energy_metric(case): energy.joules_per_call / requests,
+        Metric("power", "W", None, method=ENERGY_METHOD): energy.watts,
+    }
+    if "tokens" in amounts:
+        per_token = Metric("energy_per_token", "J", "lower", method=ENERGY_METHOD)
+        values[per_token] = energy.joules_per_call / amounts["tokens"]
+    return {metric: np.array([[value]]) for metric, value in values.items()}
+
+
+def from_peak_memory(peak_bytes: float, uses_gpu: bool) -> Readings:
+    metric = Metric("peak_memory", "B", "lower", method="gpu-allocated" if uses_gpu else "resident")
+    return {metric: np.array([[float(peak_bytes)]])}

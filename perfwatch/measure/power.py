@@ -1,0 +1,66 @@
+"""Reads the energy counter from outside, while a worker keeps the card loaded."""
+
+import time
+
+from perfwatch.analysis.energy import (
+    CounterRead,
+    Energy,
+    UnusableWindowError,
+    energy_per_call,
+    tick_aligned_window,
+)
+from perfwatch.measure.gpu import Gpu, NoCounterError
+from perfwatch.measure.health import Watch
+from perfwatch.measure.processes import Worker
+
+SETTLE_SECONDS = 0.3  # a heavy load reaches the power cap within 0.15 s
+# Holds nine or ten whole ticks of 100 ms. At the cap an H100's clock swings with about that period.
+WINDOW_SECONDS = 1.1
+IDLE_SECONDS = 0.65
+READ_PAUSE = 0.001
+
+
+def measure_energy(gpu: Gpu, worker: Worker, watch: Watch, timeout: float) -> Energy:
+    """Raises NoCounterError, or UnusableWindowError if a second window is no better than the first."""
+    gpu.millijoules()
+    try:
+        return _one_window(gpu, worker, watch, timeout)
+    except UnusableWindowError:
+        return _one_window(gpu, worker, watch, timeout)
+
+
+def _one_window(gpu: Gpu, worker: Worker, watch: Watch, timeout: float) -> Energy:
+    reads: list[CounterRead] = []
+    faults: list[NoCounterError] = []
+    watch_at = time.monotonic() + SETTLE_SECONDS + WINDOW_SECONDS / 2
+
+    def poll() -> None:
+        nonlocal watch_at
+        try:
+            reads.append(_read(gpu))
+        except NoCounterError as fault:  # the worker must still be heard out
+            faults.append(fault)
+        if time.monotonic() > watch_at:  # the clocks under load, not those after it
+            watch_at += WINDOW_SECONDS
+            watch.after_turn(worker)
+
+    worker.send("sustain", settle=SETTLE_SECONDS, window=WINDOW_SECONDS)
+    load = worker.receive("under sustained load", timeout + SETTLE_SECONDS + WINDOW_SECONDS, poll)
+    watch.after_turn(worker)
+    if faults:
+        raise faults[0]
+    return energy_per_call(reads, load["batch_ends"], load["calls_per_batch"])
+
+
+def idle_watts(gpu: Gpu) -> float:
+    """Call it before any worker has started CUDA: a context alone adds about 50 W on an H100."""
+    reads = [_read(gpu)]
+    while reads[-1][0] - reads[0][0] < IDLE_SECONDS:
+        time.sleep(READ_PAUSE)
+        reads.append(_read(gpu))
+    return tick_aligned_window(reads, reads[0][0], reads[-1][0]).watts
+
+
+def _read(gpu: Gpu) -> CounterRead:
+    millijoules = gpu.millijoules()
+    return time.monotonic(), millijoules

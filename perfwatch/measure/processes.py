@@ -1,0 +1,182 @@
+"""The parent's handles on fork servers and their workers."""
+
+import importlib.util
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing.reduction import send_handle
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+
+from perfwatch.bench.channel import Channel
+from perfwatch.bench.declare import IN_TRIAL_VARIABLE
+from perfwatch.errors import PerfwatchError
+from perfwatch.measure.interpreter import BENCH_FOLDER
+from perfwatch.measure.logs import tail
+from perfwatch.measure.sides import Side
+from perfwatch.model.run import Role
+
+LENT_PACKAGES = ("perfwatch", "asv_runner", "pympler")
+SERVER_TIMEOUT = 600
+LIVENESS_INTERVAL = 0.25
+
+Cause = Literal["skip", "exception", "timeout", "killed", "crash"]
+
+
+class TrialError(Exception):
+    """Measured code did not get through a step."""
+
+    def __init__(self, role: Role, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.role, self.cause, self.reason = role, cause, reason
+
+
+class ForkServer:
+    def __init__(self, python: str, variables: Mapping[str, str], preload: tuple[str, ...], log: Path) -> None:
+        ours, theirs = socket.socketpair()
+        command = [python, str(BENCH_FOLDER / "boot.py"), _lent_folders(), "server", str(theirs.fileno())]
+        with theirs, log.open("ab") as output:
+            self._process = subprocess.Popen(
+                [*command, *preload],
+                cwd=log.parent,
+                env={**variables, IN_TRIAL_VARIABLE: "1", "PYTHONUNBUFFERED": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for perfwatch, which then ends things in order
+            )
+        self._channel = Channel(ours.detach())
+        self._log = log
+        self._ready = False
+        self.started = time.monotonic()
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def fork(self, variables: Mapping[str, str], folder: Path, log: Path) -> tuple[int, Channel]:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            try:
+                if not self._ready:
+                    self._ready = self._reply()["ready"]
+                self._channel.send({"do": "start", "variables": variables, "folder": str(folder), "log": str(log)})
+                send_handle(self._channel.connection, theirs.fileno(), self._process.pid)
+                return self._reply()["pid"], Channel(ours.detach())
+            except (EOFError, OSError):
+                raise PerfwatchError(f"the fork server stopped:\n{tail(self._log, lines=12)}") from None
+
+    def reap(self, pid: int) -> int | None:
+        with suppress(EOFError, OSError, KeyError):
+            self._channel.send({"do": "reap", "pid": pid})
+            return int(self._reply()["exit_code"])
+        return None
+
+    def close(self) -> None:
+        """The server kills and reaps whatever workers it still has."""
+        self._channel.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(30 if self._ready else 0)
+        self._process.kill()
+        self._process.wait()
+
+    def _reply(self) -> dict[str, Any]:
+        if not self._channel.has_message(SERVER_TIMEOUT):
+            raise EOFError
+        return self._channel.receive()
+
+
+def _lent_folders() -> str:
+    specs = {name: importlib.util.find_spec(name) for name in LENT_PACKAGES}
+    return json.dumps({name: str(Path(s.origin).parents[1]) for name, s in specs.items() if s and s.origin})
+
+
+class Worker:
+    """One fresh process. bench/worker.py lists the requests that it takes."""
+
+    def __init__(self, server: ForkServer, side: Side, folder: Path, log: Path) -> None:
+        self.role, self.folder = side.role, folder
+        self.uses_gpu = False
+        self.stopped = False
+        self._server, self._log = server, log
+        log.touch()
+        self.pid, self._channel = server.fork(side.compile_caches, folder, log)
+        self._process = psutil.Process(self.pid)
+        with suppress(OSError):
+            self._channel.send(side.layout)
+
+    def send(self, request: str, **arguments: Any) -> None:
+        self._signal(signal.SIGCONT)
+        with suppress(OSError):  # receive() will say how it died
+            self._channel.send({"do": request, **arguments})
+
+    def receive(self, doing: str, timeout: float, meanwhile: Callable[[], None] | None = None) -> dict[str, Any]:
+        """Waits for the reply, then suspends the process: its idle threads must not spin in another's turn."""
+        deadline = time.monotonic() + timeout
+        while not self._channel.has_message(0.001 if meanwhile else LIVENESS_INTERVAL):
+            if time.monotonic() > deadline:
+                self.stop()
+                raise TrialError(self.role, "timeout", f"timed out {doing}, after {timeout:.3g} s")
+            if self._has_exited():  # its own children may be holding the socket open
+                raise self._death(doing)
+            if meanwhile:
+                meanwhile()
+        try:
+            reply = self._channel.receive()
+        except (EOFError, OSError, ValueError):
+            raise self._death(doing) from None
+        self._signal(signal.SIGSTOP)
+        if "skipped" in reply:
+            raise TrialError(self.role, "skip", reply["skipped"])
+        if "failed" in reply:
+            raise TrialError(self.role, "exception", reply["failed"])
+        return reply
+
+    def ask(self, request: str, doing: str, timeout: float, **arguments: Any) -> dict[str, Any]:
+        self.send(request, **arguments)
+        return self.receive(doing, timeout)
+
+    def kill(self) -> None:
+        """Does not wait, so that several CUDA contexts can be torn down at once."""
+        if self.stopped:
+            return
+        with suppress(psutil.Error):
+            for descendant in self._process.children(recursive=True):  # some leave the process group
+                with suppress(psutil.Error):
+                    descendant.kill()
+        self._signal(signal.SIGKILL)
+
+    def stop(self) -> int | None:
+        if self.stopped:
+            return None
+        self.kill()
+        self.stopped = True
+        self._channel.close()
+        return self._server.reap(self.pid)
+
+    def _signal(self, number: int) -> None:
+        if not self.stopped:  # until it is reaped, the id cannot be anyone else's
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, number)
+
+    def _has_exited(self) -> bool:
+        try:
+            return self._process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    def _death(self, doing: str) -> TrialError:
+        code = self.stop()
+        if code == -signal.SIGKILL:
+            return TrialError(self.role, "killed", f"killed {doing} (SIGKILL), perhaps for lack of memory")
+        how = f"exit code {code}" if code is None or code >= 0 else signal.strsignal(-code)
+        last_words = tail(self._log, lines=200).partition("Fatal Python error")[0].strip().splitlines()[-1:]
+        return TrialError(self.role, "crash", "; ".join([f"crashed {doing} ({how})", *last_words]))

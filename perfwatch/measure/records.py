@@ -1,0 +1,69 @@
+"""What has been measured of a case so far."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from perfwatch.analysis.difference import Block, Samples
+from perfwatch.analysis.verdicts import Judgement, Limits
+from perfwatch.measure.cases import Case
+from perfwatch.measure.metrics import Metric, Readings
+from perfwatch.model.fields import storable
+from perfwatch.model.run import Role, Status, Telemetry
+
+
+@dataclass(frozen=True)
+class Trial:
+    readings: Readings
+    telemetry: Telemetry = field(default_factory=Telemetry)
+
+
+@dataclass
+class SideRecord:
+    status: Status = "ok"
+    reason: str | None = None
+    blocks: list[list[Trial]] = field(default_factory=list)
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for block in self.blocks for trial in block]
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return list(dict.fromkeys(metric for trial in self.trials for metric in trial.readings))
+
+    def end(self, status: Status, reason: str) -> None:
+        self.status, self.reason, self.blocks = status, storable(reason), []
+
+
+@dataclass(eq=False)
+class CaseRecord:
+    case: Case
+    sides: dict[Role, SideRecord]
+    limits: Limits = field(default_factory=Limits)
+    unavailable: dict[Metric, str] = field(default_factory=dict)
+    judgements: dict[Metric, Judgement] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    exhausted: bool = False  # more trials would not help
+
+    @property
+    def running(self) -> list[Role]:
+        return [role for role, side in self.sides.items() if side.status == "ok"]
+
+    def end_unmeasured(self, reason: str) -> None:
+        for side in self.sides.values():
+            if side.status == "ok" and not side.blocks:
+                side.end("unavailable", reason)
+
+    def paired_blocks(self, metric: Metric) -> list[Block]:
+        """The blocks in which every trial of both sides has this metric, measured by the same method."""
+        pairs = zip(self.sides["base"].blocks, self.sides["head"].blocks, strict=False)
+        return [
+            (_stack(base, metric), _stack(head, metric))
+            for base, head in pairs
+            if all(metric in trial.readings for trial in (*base, *head))
+        ]
+
+
+def _stack(trials: list[Trial], metric: Metric) -> Samples:
+    return np.stack([trial.readings[metric] for trial in trials])

@@ -1,0 +1,176 @@
+"""Measures one block of a case: finds it processes, and deals with whatever goes wrong."""
+
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from perfwatch.measure.cases import IMPORT_TIMEOUT, Case
+from perfwatch.measure.group import Group
+from perfwatch.measure.health import VoidedError, Watch, describe_strangers
+from perfwatch.measure.launcher import Launcher
+from perfwatch.measure.machine import Machine
+from perfwatch.measure.metrics import energy_metric
+from perfwatch.measure.plan import PROCESSES_PER_BLOCK, Plan, Scouted, Slot, balanced_order, make_plan
+from perfwatch.measure.processes import TrialError, Worker
+from perfwatch.measure.records import CaseRecord, Trial
+from perfwatch.measure.sides import Side
+from perfwatch.model.fields import CaseKey
+from perfwatch.model.run import Role
+
+VOIDED_ATTEMPTS = 3
+VOIDED_PAUSE = 2.0
+SCOUT = PROCESSES_PER_BLOCK  # a slot that no trial has
+MOST_RETAINED_BYTES = 256 * 2**20  # a process that holds on to more is not given another case
+
+
+class Rig:
+    def __init__(self, launcher: Launcher, sides: Mapping[Role, Side], machine: Machine) -> None:
+        self._launcher, self._sides, self._machine = launcher, sides, machine
+        self._config = sides["head" if "head" in sides else "base"].checkout.config
+        self._chance = random.Random()
+        self._plans: dict[CaseKey, Plan] = {}
+        self._caches: dict[tuple[Role, str], Path | TrialError] = {}
+        self._shared: dict[Slot, Worker] = {}
+        self.saw_project_code = False
+
+    def shares_processes(self, case: Case) -> bool:
+        """Starting CUDA is slow, so GPU cases take turns in one set of processes. The rest get their own."""
+        wanted = self._config.share_processes
+        if wanted is None:
+            wanted = self._machine.gpu is not None
+        return wanted and case.style != "plain" and case.cache_key is None
+
+    def next_block(self) -> None:
+        """No process may appear in two blocks, or it would count as two observations."""
+        self._stop_shared()
+        self._launcher.renew_servers()
+
+    def add_block(self, record: CaseRecord) -> None:
+        """Gives each running side one more block of trials, or the reason why it has none."""
+        for attempt in range(1, VOIDED_ATTEMPTS + 1):
+            try:
+                return self._add_block(record)
+            except VoidedError as void:
+                if attempt == VOIDED_ATTEMPTS:
+                    record.exhausted = True
+                    record.end_unmeasured(f"voided {attempt} times: {void}")
+                record.notes.append(f"trials were voided, as {void}")
+            time.sleep(0 if record.exhausted else VOIDED_PAUSE)
+        return None
+
+    def try_once(self, case: Case, role: Role) -> Scouted:
+        """Raises TrialError if the case cannot run on that side."""
+        shared = self.shares_processes(case)
+        crowded = bool(self._shared)
+        try:
+            with self._group(case, [(role, SCOUT)], shared) as group:
+                return group.scout()
+        except TrialError as error:
+            if not crowded or error.cause in ("skip", "timeout"):
+                raise
+        # An earlier case may have spoiled the process, or idle ones may hold the memory that this one needs.
+        with self._group(case, [(role, SCOUT)], shared=False) as group:
+            return group.scout()
+
+    def _add_block(self, record: CaseRecord) -> None:
+        case = record.case
+        if case.key not in self._plans:
+            self._plan(record)
+        while "head" in record.running:
+            plan = self._plans[case.key]
+            try:
+                trials = self._take_trials(record, plan)
+            except TrialError as error:
+                if plan.together > 1 and error.cause != "crash":
+                    # It ran alone before, so processes may be fighting over memory, a port or a file.
+                    plan.together = 1
+                    record.notes.append(f"its processes ran one at a time, after this: {error.reason}")
+                else:
+                    self._end_side(record, error)
+                continue
+            for role in record.running:
+                record.sides[role].blocks.append([trial for slot, trial in trials.items() if slot[0] == role])
+            return
+        record.end_unmeasured("not measured, since the head cannot run it")
+
+    def _plan(self, record: CaseRecord) -> None:
+        scouted = []
+        for role in record.running:
+            try:
+                scouted.append(self.try_once(record.case, role))
+            except TrialError as error:
+                self._end_side(record, error)
+        if scouted:
+            free_gpu_bytes = self._machine.gpu.free_bytes() if self._machine.gpu else None
+            self._plans[record.case.key] = make_plan(scouted, psutil.virtual_memory().available, free_gpu_bytes)
+
+    def _end_side(self, record: CaseRecord, error: TrialError) -> None:
+        gpu = self._machine.gpu
+        lacked_memory = "out of memory" in error.reason.lower()
+        if gpu and lacked_memory and (strangers := describe_strangers(gpu.read(), self._launcher)):
+            raise VoidedError(strangers)
+        record.sides[error.role].end("skipped" if error.cause == "skip" else "failed", error.reason)
+
+    def _take_trials(self, record: CaseRecord, plan: Plan) -> dict[Slot, Trial]:
+        case = record.case
+        slots = [(role, number) for role in record.running for number in range(PROCESSES_PER_BLOCK)]
+        order = balanced_order(slots, self._chance)
+        shared = self.shares_processes(case) and plan.together >= len(order)
+        trials: dict[Slot, Trial] = {}
+        for start in range(0, len(order), plan.together):
+            with self._group(case, order[start : start + plan.together], shared) as group:
+                watch = Watch(self._machine.gpu, self._launcher)
+                trials |= group.measure(plan, self._machine, watch, self._chance)
+            if group.no_energy:
+                record.unavailable[energy_metric(case)] = group.no_energy
+        return trials
+
+    @contextmanager
+    def _group(self, case: Case, slots: Sequence[Slot], shared: bool) -> Iterator[Group]:
+        if not shared:
+            self._stop_shared()
+        files = {role: self._cache_folder(case, role) for role, _ in slots}
+        workers = {}
+        for role, number in slots:
+            workers[role, number] = self._shared.pop((role, number), None) or self._launcher.start(
+                self._sides[role], number, preload=case.kind != "peakmem", files=files[role]
+            )
+        group = Group(case, workers, case.timeout or self._config.timeout)
+        try:
+            yield group
+        except (TrialError, VoidedError):
+            self._launcher.stop(workers.values())
+            raise
+        for slot, report in group.released.items():
+            self.saw_project_code |= report["saw_project_code"]
+            if shared and report["retained_gpu_bytes"] <= MOST_RETAINED_BYTES:
+                self._shared[slot] = workers.pop(slot)
+        self._launcher.stop(workers.values())
+
+    def _stop_shared(self) -> None:
+        self._launcher.stop(self._shared.values())
+        self._shared.clear()
+
+    def _cache_folder(self, case: Case, role: Role) -> Path | None:
+        """Runs asv's setup_cache, once for each side."""
+        if case.cache_key is None:
+            return None
+        key = role, case.cache_key
+        if key not in self._caches:
+            worker = self._launcher.start(self._sides[role])
+            timeout = case.cache_timeout or case.timeout or self._config.timeout
+            try:
+                worker.ask("load", "while being imported", IMPORT_TIMEOUT, module=case.module)
+                worker.ask("build_cache", "in setup_cache", timeout, module=case.module, benchmark=case.benchmark)
+                self._caches[key] = worker.folder
+            except TrialError as error:
+                self._caches[key] = error
+            self._launcher.stop([worker], keep_files=True)
+        outcome = self._caches[key]
+        if isinstance(outcome, TrialError):
+            raise outcome
+        return outcome

@@ -1,0 +1,150 @@
+"""Decides which cases get more processes, and when verdicts are looked at."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from perfwatch.analysis.verdicts import FALSE_ALARM_BOUND, Evidence, Judgement, judge
+from perfwatch.measure.cases import Case
+from perfwatch.measure.plan import PROCESSES_PER_BLOCK
+from perfwatch.measure.progress import Progress, Step, seconds_left, silent
+from perfwatch.measure.records import CaseRecord
+from perfwatch.model.verdict import Verdict
+
+# Verdicts are looked at after these numbers of blocks and at no other time. The false alarms allowed are
+# divided among the looks in advance, so looking again cannot add to them.
+LOOKS = (1, 2, 4, 8)
+FALSE_ALARMS_PER_LOOK = FALSE_ALARM_BOUND / len(LOOKS)
+# Where a process lands in one of two modes, four against four separate cleanly once in 128 times,
+# and no t test can tell. So a change is not settled until a second block has seen it.
+BLOCKS_TO_CONFIRM = 2
+INTERRUPTED = "interrupted before it was measured"
+
+
+class BlockSource(Protocol):
+    def shares_processes(self, case: Case) -> bool: ...
+
+    def next_block(self) -> None: ...
+
+    def add_block(self, record: CaseRecord) -> None: ...
+
+
+class Scheduler:
+    """On Ctrl-C a method returns with `interrupted` set, and the records keep every finished block."""
+
+    def __init__(
+        self, source: BlockSource, progress: Progress = silent, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._source, self._progress, self._clock = source, progress, clock
+        self._chance = random.Random()
+        self._block_seconds: dict[CaseRecord, float] = {}
+        self.interrupted = False
+        self.out_of_time = False
+
+    def measure(self, records: Sequence[CaseRecord], blocks: int) -> None:
+        """A fixed number of blocks for each case, with no verdicts."""
+        try:
+            self._first_block(records)
+            for _ in range(1, blocks):
+                self._further_block(records, deadline=None)
+        except KeyboardInterrupt:
+            self._interrupt(records)
+
+    def compare(self, records: Sequence[CaseRecord], budget: float) -> None:
+        """Every case gets one block. Undecided ones then get more, for up to `budget` seconds."""
+        undecided, blocks = list(records), 1
+        try:
+            self._first_block(records)
+            deadline = self._clock() + budget
+            for look in LOOKS:
+                while blocks < look and not self.out_of_time:
+                    self._further_block(undecided, deadline)
+                    blocks += 1
+                _look(records, undecided)
+                undecided = [record for record in undecided if _is_undecided(record)]
+                if not undecided or self.out_of_time:
+                    break
+        except KeyboardInterrupt:
+            self._interrupt(records)
+            _look(records, undecided)
+
+    def _interrupt(self, records: Sequence[CaseRecord]) -> None:
+        self.interrupted = True
+        for record in records:
+            record.end_unmeasured(INTERRUPTED)
+
+    def _first_block(self, records: Sequence[CaseRecord]) -> None:
+        started = self._clock()
+        for done, record in enumerate(order := self._in_order(records)):
+            left = seconds_left(self._clock() - started, done, len(order))
+            self._progress(Step(f"Measuring {record.case.name}", done, len(order), left))
+            self._add_block(record)
+
+    def _further_block(self, records: Sequence[CaseRecord], deadline: float | None) -> None:
+        # A suspected change has first call on the time that is left.
+        order = sorted(self._in_order(records), key=lambda record: not _is_flagged(record))
+        added = False
+        for done, record in enumerate(order):
+            left = sum(self._block_seconds[waiting] for waiting in order[done:])
+            if deadline is not None:
+                left = deadline - self._clock()
+                if self._block_seconds[record] > left:
+                    continue
+            processes = (len(record.sides["head"].blocks) + 1) * PROCESSES_PER_BLOCK
+            doing = f"Measuring {record.case.name} again, to {processes} processes"
+            self._progress(Step(doing, done, len(order), left, at_most=deadline is not None))
+            if not added:
+                self._source.next_block()
+            self._add_block(record)
+            added = True
+        self.out_of_time = bool(order) and not added
+
+    def _add_block(self, record: CaseRecord) -> None:
+        started = self._clock()
+        self._source.add_block(record)
+        self._block_seconds[record] = self._clock() - started
+
+    def _in_order(self, records: Sequence[CaseRecord]) -> list[CaseRecord]:
+        """Cases that share processes can affect each other, so their order is shuffled."""
+        ready = [record for record in records if "head" in record.running and not record.exhausted]
+        sharing = [record for record in ready if self._source.shares_processes(record.case)]
+        self._chance.shuffle(sharing)
+        return [*sharing, *(record for record in ready if not self._source.shares_processes(record.case))]
+
+
+def _look(records: Sequence[CaseRecord], undecided: Sequence[CaseRecord]) -> None:
+    """Decided cases keep their verdicts, but still count towards the correction."""
+    evidence = {
+        (record, metric): Evidence(blocks, record.limits, metric.better, metric.gating)
+        for record in records
+        for metric in record.sides["head"].metrics
+        if (blocks := record.paired_blocks(metric))
+    }
+    for record in undecided:
+        record.judgements.clear()
+    reopened = set(undecided)
+    for (record, metric), judgement in judge(evidence, FALSE_ALARMS_PER_LOOK).items():
+        if record in reopened:
+            record.judgements[metric] = judgement
+
+
+def _gating(record: CaseRecord) -> list[Judgement]:
+    return [judgement for metric, judgement in record.judgements.items() if metric.gating]
+
+
+def _is_flagged(record: CaseRecord) -> bool:
+    return any(judgement.verdict.is_change for judgement in _gating(record))
+
+
+def _is_undecided(record: CaseRecord) -> bool:
+    if record.exhausted:
+        return False
+    if _is_flagged(record) and len(record.sides["head"].blocks) < BLOCKS_TO_CONFIRM:
+        return True
+    return any(
+        judgement.verdict is Verdict.INCONCLUSIVE
+        # Within the tolerance, but it may yet prove to be a small real change.
+        or (judgement.verdict is Verdict.UNCHANGED and abs(judgement.change or 0) > record.limits.threshold)
+        for judgement in _gating(record)
+    )

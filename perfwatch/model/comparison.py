@@ -1,0 +1,100 @@
+"""A comparison: two interleaved runs and their verdicts."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from perfwatch.model.fields import Count, Document, Moment, Name, Params, Sha, Text, case_name
+from perfwatch.model.run import MOST_RESULTS, Run, Testbed
+from perfwatch.model.units import Better
+from perfwatch.model.verdict import Verdict
+
+Outcome = Literal["regressed", "passed", "unjudged"]
+
+
+class Row(Document):
+    """The verdict on one metric of one case. Changes are shares: 0.02 is 2%."""
+
+    benchmark: Name
+    params: Params = {}
+    metric: Name
+    verdict: Verdict
+    change: float | None = Field(default=None, description="head ÷ base − 1.")
+    interval: tuple[float, float] | None = Field(default=None, description="95% interval of the change.")
+    detectable: float | None = Field(
+        default=None, description="The smallest change that would have been flagged four times in five."
+    )
+    base: float | None = None
+    head: float | None = None
+    unit: Name | None = None
+    better: Better | None = None
+    gating: bool = Field(default=True, description="Whether it can raise an alarm.")
+    newly_failed: bool = False
+    threshold: float | None = None
+    tolerance: float | None = None
+    processes: Count = Field(default=0, description="Trials on each side.")
+    method: Name | None = None
+    reason: Text | None = None
+
+    @property
+    def case(self) -> str:
+        return case_name(self.benchmark, self.params)
+
+    @property
+    def raises_alarm(self) -> bool:
+        return self.newly_failed or (self.gating and self.verdict is Verdict.REGRESSION)
+
+
+class ComparedRevision(Document):
+    label: Name = Field(description="What the user called it.")
+    sha: Sha
+    subject: Text = ""
+    dirty: bool = False
+
+
+class ComparisonHeader(Document):
+    id: str = Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")
+    project: Name
+    created_at: Moment
+    base: ComparedRevision
+    head: ComparedRevision
+    testbed: Testbed
+    seconds: float = Field(ge=0)
+    interrupted: bool = False
+    gpu_hour_price: float | None = Field(default=None, gt=0, description="Dollars. An assumption.")
+    idle_watts: float | None = None
+    notes: list[Text] = Field(default=[], max_length=1000)
+
+
+class Comparison(ComparisonHeader):
+    results: list[Row] = Field(max_length=MOST_RESULTS, fail_fast=True)
+
+    def outcome(self, strict: bool = False) -> Outcome:
+        if any(row.raises_alarm for row in self.results):
+            return "regressed"
+        judged = [row.verdict.is_judged for row in self.results if row.gating]
+        if self.interrupted or not any(judged) or (strict and not all(judged)):
+            return "unjudged"
+        return "passed"
+
+
+class ComparisonSummary(ComparisonHeader):
+    outcome: Outcome
+    counts: dict[Verdict, int] = Field(description="Gating metrics, by verdict.")
+
+
+class ComparisonWithRuns(Document):
+    """What is stored, all or nothing, when a comparison ends."""
+
+    comparison: Comparison
+    base: Run
+    head: Run
+
+    @model_validator(mode="after")
+    def _runs_belong_to_it(self) -> Self:
+        comparison = self.comparison
+        for role, run, revision in (("base", self.base, comparison.base), ("head", self.head, comparison.head)):
+            expected = comparison.project, comparison.id, role, revision.sha
+            if (run.project, run.comparison, run.side, run.commit.sha) != expected:
+                raise ValueError(f"{role}: its project, comparison, side and commit must match the comparison")
+        return self

@@ -1,0 +1,146 @@
+"""The run document: the results of one commit on one testbed at one time."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from perfwatch.model.fields import Count, Document, Moment, Name, Params, Sha, Text, Value, case_key, case_name
+from perfwatch.model.units import Better, to_base, usual_direction
+
+MOST_RESULTS = 50_000
+MOST_ANCESTORS = 10_000
+_NEVER_NEGATIVE = {"s", "J", "W", "B/s", "FLOP/s", "tokens/s"}
+
+Status = Literal["ok", "failed", "skipped", "unavailable"]
+Role = Literal["base", "head"]
+Purpose = Annotated[
+    Literal["history", "pull_request", "confirmation", "bisection"],
+    BeforeValidator(lambda purpose: "pull_request" if purpose == "pull request" else purpose),
+]
+
+
+class Commit(Document):
+    sha: Sha
+    ancestors: list[Sha] = Field(
+        default=[], max_length=MOST_ANCESTORS, description="The first-parent chain, nearest first."
+    )
+    branch: Name | None = None
+    time: Moment | None = None
+    subject: Text | None = None
+
+    @model_validator(mode="after")
+    def _chain_has_no_loop(self) -> Self:
+        if len({self.sha, *self.ancestors}) <= len(self.ancestors):
+            raise ValueError("a commit appears twice in the chain of ancestors")
+        return self
+
+
+class Testbed(Document):
+    """A class of hardware. Never a host."""
+
+    accelerator: Name | None = None
+    count: Count = Field(default=1, ge=1, description="How many accelerators were used.")
+    cpu: Name | None = None
+    name: Name | None = Field(default=None, description="Replaces the label made from the hardware.")
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.accelerator or self.cpu or self.name):
+            raise ValueError("give an accelerator, a cpu or a name")
+        return self
+
+    @property
+    def label(self) -> str:
+        if self.accelerator and self.count > 1 and not self.name:
+            return f"{self.count} × {self.accelerator}"
+        return str(self.name or self.accelerator or self.cpu)
+
+
+class Telemetry(Document):
+    """The state of the process and the card during one trial."""
+
+    steady: bool | None = Field(default=None, description="False if it was still speeding up after warm-up.")
+    lowest_clock_mhz: Count | None = None
+    highest_clock_mhz: Count | None = None
+    memory_clock_mhz: Count | None = None
+    highest_temperature_c: Count | None = None
+    throttle_reasons: list[Name] = Field(default=[], max_length=20)
+
+
+class Result(Document):
+    """One metric of one case. Validation converts it to its base unit."""
+
+    benchmark: Name
+    params: Params = {}
+    metric: Name
+    unit: Name | None = None
+    better: Better | None = Field(default=None, description="If left out, it follows from the unit.")
+    gating: bool | None = Field(default=None, description="Whether it can raise an alarm.")
+    status: Status = "ok"
+    reason: Text | None = None
+    trials: list[Annotated[list[Value], Field(min_length=1, fail_fast=True)]] = Field(
+        default=[], fail_fast=True, description="One list of samples for each process."
+    )
+    rounds: Count | None = Field(default=None, description="How many equal turns a trial's samples came in.")
+    method: Name | None = None
+    version: Name | None = Field(default=None, description="The version that the benchmark declares.")
+    telemetry: list[Telemetry] = Field(default=[], fail_fast=True, description="One for each trial, or none.")
+
+    @model_validator(mode="after")
+    def _check_and_convert(self) -> Self:
+        if self.status == "ok" and not (self.trials and self.unit):
+            raise ValueError("a result needs trials and a unit, unless its status says why it has none")
+        if self.status != "ok" and self.trials:
+            raise ValueError(f"a result that is {self.status} has no trials")
+        if self.telemetry and len(self.telemetry) != len(self.trials):
+            raise ValueError("telemetry needs one entry for each trial")
+        if self.unit is None:
+            return self
+        self.unit, factor = to_base(self.unit)
+        if factor != 1:
+            self.trials = [[sample * factor for sample in trial] for trial in self.trials]
+        if "better" not in self.model_fields_set:
+            self.better = usual_direction(self.unit)
+        if self.unit in _NEVER_NEGATIVE and any(min(trial) < 0 for trial in self.trials):
+            raise ValueError(f"trials in {self.unit} cannot be negative")
+        return self
+
+
+class Run(Document):
+    format: Literal["perfwatch.run/1"]
+    id: Name | None = Field(default=None, description="Makes a retry harmless.")
+    project: Name
+    commit: Commit
+    testbed: Testbed
+    environment: dict[Name, Text] = Field(default={}, max_length=2000)
+    purpose: Purpose = "history"
+    comparison: Name | None = None
+    side: Role | None = None
+    suite_revision: Sha | None = None
+    dirty: bool = False
+    started_at: Moment | None = None
+    idle_watts: Value | None = None
+    results: list[Result] = Field(max_length=MOST_RESULTS, fail_fast=True)
+
+    @model_validator(mode="after")
+    def _results_are_distinct(self) -> Self:
+        seen = set()
+        for result in self.results:
+            key = case_key(result.benchmark, result.params), result.metric
+            if key in seen:
+                name = case_name(result.benchmark, result.params)
+                raise ValueError(f"results: {result.metric} of {name} appears twice")
+            seen.add(key)
+        return self
+
+    @property
+    def enters_history(self) -> bool:
+        return self.purpose == "history" and not self.dirty
+
+
+class StoredCase(Document):
+    """A case that a commit's history already has an outcome for."""
+
+    benchmark: Name
+    params: Params
+    version: Name | None

@@ -1,0 +1,48 @@
+"""Commits, linked by their first parents."""
+
+from sqlalchemy import Connection, bindparam, func, insert, literal, select, update
+
+from perfwatch.errors import ConflictError
+from perfwatch.model.run import Commit
+from perfwatch.store.interning import batches
+from perfwatch.store.tables import UtcDateTime, commits
+
+
+def save(connection: Connection, project_id: int, commit: Commit) -> int:
+    """Adds what is not yet known of the commit and its chain, and returns its id."""
+    chain = [commit.sha, *commit.ancestors]
+    parents = dict(zip(chain, [*commit.ancestors, None], strict=True))
+    ours = commits.c.project_id == project_id
+    known: dict[str, str | None] = {}
+    for batch in batches(chain):
+        rows = connection.execute(select(commits.c.sha, commits.c.parent_sha).where(ours, commits.c.sha.in_(batch)))
+        known |= {row.sha: row.parent_sha for row in rows}
+    for sha, parent in known.items():
+        if parent and parents[sha] and parent != parents[sha]:
+            raise ConflictError(f"commit.ancestors: the first parent of {sha} is stored as {parent}")
+
+    if new := [{"project_id": project_id, "sha": sha, "parent_sha": parents[sha]} for sha in chain if sha not in known]:
+        connection.execute(insert(commits), new)
+    if learned := [{"child": sha, "parent": parents[sha]} for sha in known if parents[sha] and not known[sha]]:
+        link = update(commits).where(ours, commits.c.sha == bindparam("child"))
+        connection.execute(link.values(parent_sha=bindparam("parent")), learned)
+    describe = (
+        update(commits)
+        .where(ours, commits.c.sha == commit.sha)
+        .values(
+            time=func.coalesce(commits.c.time, literal(commit.time, UtcDateTime)),
+            subject=func.coalesce(commits.c.subject, commit.subject),
+        )
+    )
+    return int(connection.execute(describe.returning(commits.c.id)).scalar_one())
+
+
+def ancestors(connection: Connection, project_id: int, sha: str, count: int) -> list[str]:
+    ours = commits.c.project_id == project_id
+    chain = select(commits.c.parent_sha, literal(1).label("depth")).where(ours, commits.c.sha == sha).cte(recursive=True)
+    chain = chain.union_all(
+        select(commits.c.parent_sha, chain.c.depth + 1).where(
+            ours, commits.c.sha == chain.c.parent_sha, chain.c.depth < count
+        )
+    )
+    return list(connection.scalars(select(chain.c.parent_sha).order_by(chain.c.depth)))[:count]

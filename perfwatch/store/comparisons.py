@@ -1,0 +1,76 @@
+"""Comparisons and their verdicts, in and out."""
+
+from collections import Counter
+from typing import Any
+
+from sqlalchemy import Connection, insert, select
+
+from perfwatch.errors import ConflictError, NotFoundError
+from perfwatch.model.comparison import Comparison, ComparisonSummary, ComparisonWithRuns, Row
+from perfwatch.store import runs
+from perfwatch.store.interning import digest_of, intern
+from perfwatch.store.projects import lock_project
+from perfwatch.store.tables import cases, comparisons, projects, verdicts
+
+_COPIED = [name for name in Row.model_fields if name in verdicts.c]
+
+
+def save(connection: Connection, measured: ComparisonWithRuns) -> bool:
+    """True if it is new. Saving the same comparison again changes nothing."""
+    comparison = measured.comparison
+    project_id = lock_project(connection, comparison.project)
+    digest = digest_of(measured.model_dump(mode="json", exclude_defaults=True))
+    if earlier := connection.scalar(select(comparisons.c.digest).where(comparisons.c.public_id == comparison.id)):
+        if earlier != digest:
+            raise ConflictError(f"comparison.id: {comparison.id!r} already names another comparison")
+        return False
+
+    new = insert(comparisons).values(
+        public_id=comparison.id,
+        project_id=project_id,
+        digest=digest,
+        base_run_id=runs.save(connection, measured.base).row_id,
+        head_run_id=runs.save(connection, measured.head).row_id,
+        created_at=comparison.created_at,
+        outcome=comparison.outcome(),
+        counts=Counter(row.verdict.value for row in comparison.results if row.gating),
+        header=comparison.model_dump(mode="json", exclude={"results"}),
+    )
+    comparison_id = connection.execute(new.returning(comparisons.c.id)).scalar_one()
+    identities = [{"benchmark": row.benchmark, "params": row.params} for row in comparison.results]
+    case_ids = intern(connection, cases, project_id, identities)
+    rows = [
+        {"comparison_id": comparison_id, "position": position, "case_id": case_id} | _columns(row)
+        for position, (row, case_id) in enumerate(zip(comparison.results, case_ids, strict=True))
+    ]
+    if rows:
+        connection.execute(insert(verdicts), rows)
+    return True
+
+
+def _columns(row: Row) -> dict[str, Any]:
+    low, high = row.interval or (None, None)
+    return row.model_dump(mode="json", include=set(_COPIED)) | {"low": low, "high": high}
+
+
+def load(connection: Connection, public_id: str, project: str | None = None) -> Comparison:
+    """With `project`, another project's comparison is as good as absent."""
+    found = connection.execute(select(comparisons).where(comparisons.c.public_id == public_id)).first()
+    if found is None or project not in (None, found.header["project"]):
+        raise NotFoundError("there is no such comparison")
+    query = select(verdicts, cases.c.benchmark, cases.c.params).join(cases).order_by(verdicts.c.position)
+    rows = [
+        Row(
+            **{name: row[name] for name in ("benchmark", "params", *_COPIED)},
+            interval=None if row["low"] is None else (row["low"], row["high"]),
+        )
+        for row in connection.execute(query.where(verdicts.c.comparison_id == found.id)).mappings()
+    ]
+    return Comparison(**found.header, results=rows)
+
+
+def newest(connection: Connection, project: str | None, limit: int, offset: int = 0) -> list[ComparisonSummary]:
+    query = select(comparisons).order_by(comparisons.c.id.desc()).limit(limit).offset(offset)
+    if project is not None:
+        query = query.join(projects, projects.c.id == comparisons.c.project_id).where(projects.c.name == project)
+    return [ComparisonSummary(**row.header, outcome=row.outcome, counts=row.counts) for row in connection.execute(query)]

@@ -1,0 +1,110 @@
+"""Runs, in and out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, insert, select, update
+
+from perfwatch.errors import ConflictError, NotFoundError
+from perfwatch.model.run import Commit, Run, StoredCase
+from perfwatch.store import commits, results, tables
+from perfwatch.store.interning import digest_of, intern
+from perfwatch.store.projects import lock_project
+from perfwatch.store.tables import environments, projects, runs, testbeds
+
+_COPIED = ("purpose", "dirty", "comparison", "side", "suite_revision", "idle_watts", "started_at")
+
+
+@dataclass(frozen=True)
+class Saved:
+    row_id: int
+    public_id: str
+    created: bool
+
+
+def save(connection: Connection, run: Run) -> Saved:
+    """Saving the same run again changes nothing."""
+    project_id = lock_project(connection, run.project)
+    digest = content_digest(run)
+    public_id = run.id or digest.hex()
+    same_id = select(runs.c.id, runs.c.digest).where(runs.c.project_id == project_id, runs.c.public_id == public_id)
+    if earlier := connection.execute(same_id).first():
+        if earlier.digest != digest:
+            raise ConflictError(f"id: {public_id!r} already names a run with other content")
+        return Saved(earlier.id, public_id, created=False)
+
+    (testbed_id,) = intern(connection, testbeds, project_id, [{"label": run.testbed.label}])
+    (environment_id,) = intern(connection, environments, project_id, [{"facts": run.environment}])
+    new = insert(runs).values(
+        project_id=project_id,
+        public_id=public_id,
+        digest=digest,
+        commit_id=commits.save(connection, project_id, run.commit),
+        ancestor_count=len(run.commit.ancestors),
+        branch=run.commit.branch,
+        testbed_id=testbed_id,
+        hardware=run.testbed.model_dump(exclude_defaults=True),
+        environment_id=environment_id,
+        in_history=run.enters_history,
+        received_at=datetime.now(UTC),
+        **{name: getattr(run, name) for name in _COPIED},
+    )
+    run_id = connection.execute(new.returning(runs.c.id)).scalar_one()
+    results.save(connection, run, project_id, testbed_id, run_id)
+    if run.enters_history and run.commit.branch:
+        undecided = update(projects).where(projects.c.id == project_id, projects.c.default_branch.is_(None))
+        connection.execute(undecided.values(default_branch=run.commit.branch))
+    return Saved(run_id, public_id, created=True)
+
+
+def content_digest(run: Run) -> bytes:
+    """Leaves defaults out, so that a field added to the format changes no stored run's identity."""
+    content = run.model_dump(mode="json", exclude={"id"}, exclude_defaults=True)
+    content["results"].sort(key=digest_of)
+    return digest_of(content)
+
+
+def load_all(connection: Connection, project: str) -> Iterator[Run]:
+    """In the order of their arrival, one in memory at a time."""
+    project_id = connection.scalar(select(projects.c.id).where(projects.c.name == project))
+    if project_id is None:
+        names = ", ".join(connection.scalars(select(projects.c.name).order_by(projects.c.name).limit(20)))
+        raise NotFoundError(f"there is no project {project!r}. Stored projects: {names or 'none'}")
+    commit = tables.commits.c
+    described = select(runs, commit.sha, commit.time, commit.subject, environments.c.facts).select_from(
+        runs.join(tables.commits).join(environments, runs.c.environment_id == environments.c.id)
+    )
+    for run_id in connection.scalars(select(runs.c.id).where(runs.c.project_id == project_id).order_by(runs.c.id)).all():
+        row = connection.execute(described.where(runs.c.id == run_id)).one()
+        ancestors = commits.ancestors(connection, project_id, row.sha, row.ancestor_count)
+        yield Run(
+            format="perfwatch.run/1",
+            id=row.public_id,
+            project=project,
+            commit=Commit(sha=row.sha, ancestors=ancestors, branch=row.branch, time=row.time, subject=row.subject),
+            testbed=row.hardware,
+            environment=row.facts,
+            results=results.load(connection, run_id),
+            **{name: getattr(row, name) for name in _COPIED},
+        )
+
+
+def stored_cases(connection: Connection, project: str, sha: str, testbed: str) -> list[StoredCase]:
+    """The cases that this commit's history has an outcome for. A voided one has none."""
+    result, case = tables.results.c, tables.cases.c
+    query = (
+        select(case.id, case.benchmark, case.params, tables.definitions.c.version)
+        .select_from(projects)
+        .join(tables.commits, tables.commits.c.project_id == projects.c.id)
+        .join(runs, runs.c.commit_id == tables.commits.c.id)
+        .join(testbeds, testbeds.c.id == runs.c.testbed_id)
+        .join(tables.results, result.run_id == runs.c.id)
+        .join(tables.series, tables.series.c.id == result.series_id)
+        .join(tables.cases, case.id == tables.series.c.case_id)
+        .join(tables.definitions, tables.definitions.c.id == result.definition_id)
+        .where(projects.c.name == project, tables.commits.c.sha == sha, testbeds.c.label == testbed)
+        .where(runs.c.in_history, result.status != tables.STATUSES.index("unavailable"))
+    )
+    distinct = {(row.id, row.version): row for row in connection.execute(query)}
+    return [StoredCase(benchmark=r.benchmark, params=r.params, version=r.version) for r in distinct.values()]

@@ -1,0 +1,220 @@
+"""The schema. docs/storage.md says why it has this shape; a change here needs a migration."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """SQLite drops time zones, so only UTC goes in."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+def _id() -> Column[int]:
+    return Column("id", Integer, primary_key=True)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _refers(name: str, table: str, *, nullable: bool = False) -> Column[int]:
+    return Column(name, Integer, ForeignKey(f"{table}.id"), nullable=nullable)
+
+
+def _interned(name: str, *columns: Column[Any]) -> Table:
+    """Stores each distinct value once for each project, found by a digest: the value may be too long to index."""
+    return Table(
+        name,
+        metadata,
+        _id(),
+        _refers("project_id", "projects"),
+        _required("digest", LargeBinary),
+        *columns,
+        UniqueConstraint("project_id", "digest"),
+    )
+
+
+def _beside_results(name: str, payload: Column[Any]) -> Table:
+    """Bulk that history never reads, and that retention can delete without touching a result."""
+    return Table(
+        name,
+        metadata,
+        Column("run_id", Integer, primary_key=True),
+        Column("series_id", Integer, primary_key=True),
+        payload,
+        ForeignKeyConstraint(["run_id", "series_id"], ["results.run_id", "results.series_id"], ondelete="CASCADE"),
+    )
+
+
+projects = Table(
+    "projects",
+    metadata,
+    _id(),
+    Column("name", Text, nullable=False, unique=True),
+    Column("default_branch", Text),
+    _required("created_at", UtcDateTime),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    _required("scope", Text),
+    _required("created_at", UtcDateTime),
+    Column("revoked_at", UtcDateTime),
+)
+
+commits = Table(
+    "commits",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("sha", Text),
+    Column("parent_sha", Text),  # the first parent, where known
+    Column("time", UtcDateTime),
+    Column("subject", Text),
+    UniqueConstraint("project_id", "sha"),
+)
+
+testbeds = _interned("testbeds", _required("label", Text))
+environments = _interned("environments", _required("facts", JSON))
+cases = _interned("cases", _required("benchmark", Text), _required("params", JSON))
+
+# How a result was measured. Where it differs between neighbours, a series has a break.
+definitions = _interned(
+    "definitions",
+    Column("unit", Text),
+    Column("better", Text),
+    Column("gating", Boolean),
+    Column("method", Text),
+    Column("version", Text),
+)
+
+series = Table(
+    "series",
+    metadata,
+    _id(),
+    _refers("testbed_id", "testbeds"),
+    _refers("case_id", "cases"),
+    _required("metric", Text),
+    Column("unit", Text),  # fixed, with `better`, by its first measured result in history
+    Column("better", Text),
+    UniqueConstraint("case_id", "testbed_id", "metric"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("public_id", Text),
+    _required("digest", LargeBinary),
+    _refers("commit_id", "commits"),
+    _required("ancestor_count", Integer),
+    Column("branch", Text),
+    _refers("testbed_id", "testbeds"),
+    _required("hardware", JSON),
+    _refers("environment_id", "environments"),
+    _required("purpose", Text),
+    _required("dirty", Boolean),
+    _required("in_history", Boolean),
+    Column("comparison", Text),
+    Column("side", Text),
+    Column("suite_revision", Text),
+    Column("idle_watts", Double),
+    Column("started_at", UtcDateTime),
+    _required("received_at", UtcDateTime),
+    UniqueConstraint("project_id", "public_id"),
+    Index(None, "commit_id", "testbed_id"),
+)
+
+# The widest columns come first, so that Postgres pads none.
+results = Table(
+    "results",
+    metadata,
+    Column("value", Double),  # the median of the trials' medians
+    Column("spread", Double),  # their standard deviation; null with one trial
+    Column("run_id", Integer, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("series_id", Integer, ForeignKey("series.id"), primary_key=True),
+    _refers("definition_id", "definitions"),
+    _required("trial_count", Integer),
+    Column("rounds", Integer),
+    _required("status", SmallInteger),
+    Column("reason", Text),
+    Index(None, "series_id", "run_id"),
+)
+STATUSES = ("ok", "failed", "skipped", "unavailable")  # stored by position: only ever add to the end
+
+samples = _beside_results("samples", _required("packed", LargeBinary))
+telemetry = _beside_results("telemetry", _required("trials", JSON))
+
+comparisons = Table(
+    "comparisons",
+    metadata,
+    _id(),
+    Column("public_id", Text, nullable=False, unique=True),
+    _refers("project_id", "projects"),
+    _required("digest", LargeBinary),
+    _refers("base_run_id", "runs"),
+    _refers("head_run_id", "runs"),
+    _required("created_at", UtcDateTime),
+    _required("outcome", Text),
+    _required("counts", JSON),
+    _required("header", JSON),
+    Index(None, "project_id", "id"),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("comparison_id", Integer, ForeignKey("comparisons.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    _refers("case_id", "cases"),
+    _required("metric", Text),
+    _required("verdict", Text),
+    *(Column(name, Double) for name in ("change", "low", "high", "detectable", "base", "head")),
+    *(Column(name, Double) for name in ("threshold", "tolerance")),
+    _required("gating", Boolean),
+    _required("newly_failed", Boolean),
+    _required("processes", Integer),
+    *(Column(name, Text) for name in ("unit", "better", "method", "reason")),
+)

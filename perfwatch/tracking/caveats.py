@@ -1,0 +1,50 @@
+"""What a reader should know beside the numbers, and why there may be none."""
+
+from collections.abc import Sequence
+
+from perfwatch.errors import PerfwatchError
+from perfwatch.measure.cases import Selection, Suite
+from perfwatch.measure.config import ProjectConfig
+from perfwatch.measure.git import Revision
+from perfwatch.measure.records import CaseRecord
+from perfwatch.measure.rig import Rig
+from perfwatch.measure.schedule import Scheduler
+
+CASES_LISTED = 8
+
+
+def caveats(records: Sequence[CaseRecord], suite: Suite, rig: Rig, scheduler: Scheduler) -> list[str]:
+    notes = [f"{record.case.name}: {note}." for record in records for note in record.notes]
+    for record in records:
+        steady = [trial.telemetry.steady for side in record.sides.values() for trial in side.trials]
+        if steady.count(False) > len(steady) / 2:
+            notes.append(f"{record.case.name}: still speeding up after warm-up; raise its warmup_time.")
+    reported = {record.sides["head"].reason for record in records}
+    notes += [f"{module} cannot be imported: {why}" for module, why in suite.broken.items() if why not in reported]
+    timed_in_process = any(record.case.kind == "time" and record.sides["head"].blocks for record in records)
+    if timed_in_process and not rig.saw_project_code:
+        notes.append(
+            "The suite imported no module from the measured tree. If it should have, set `paths` or `build`."
+        )
+    if scheduler.out_of_time:
+        notes.append("The time budget ran out with cases undecided; a larger --budget gives them more processes.")
+    return notes
+
+
+def no_suite_error(revision: Revision, config: ProjectConfig) -> PerfwatchError:
+    where = f"{config.benchmark_dir}/" if config.benchmark_dir else "benchmarks/ or suites/"
+    if not revision.dirty and config.suite_folder(revision.repository.working_tree()):
+        advice = "Commit your suite, or leave the head out to measure the working tree."
+    else:
+        advice = "`perfwatch init` starts a suite."
+    return PerfwatchError(f"{revision.label} has no benchmarks in {where}. {advice}")
+
+
+def no_cases_error(suite: Suite, selection: Selection) -> PerfwatchError:
+    broken = "".join(f"\n{module} cannot be imported: {why}" for module, why in suite.broken.items())
+    if not suite.cases:
+        return PerfwatchError(f"the suite has no benchmarks: nothing in it is named time_*, track_* or the like.{broken}")
+    names = list(dict.fromkeys(case.benchmark for case in suite.cases))
+    listed = ", ".join(names[:CASES_LISTED]) + (", …" if len(names) > CASES_LISTED else "")
+    flags = " and ".join(flag for flag, used in (("--bench", selection.patterns), ("--tag", selection.tags)) if used)
+    return PerfwatchError(f"no case matches {flags}. The suite has {listed}{broken}")

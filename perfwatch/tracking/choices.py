@@ -1,0 +1,60 @@
+"""Whose settings apply: the command line's, the checkout's, or a measured commit's."""
+
+from dataclasses import dataclass, field
+
+from perfwatch.analysis.verdicts import Limits
+from perfwatch.errors import PerfwatchError
+from perfwatch.measure.cases import Case
+from perfwatch.measure.config import ProjectConfig, config_of_folder, config_of_revision
+from perfwatch.measure.git import Repository, Revision
+
+# These describe a commit's tree, so each commit brings its own.
+TREE_KEYS = {"benchmark_dir", "paths", "build", "build_timeout", "python", "env", "preload"}
+LIMIT_KEYS = {"threshold", "tolerance", "cases"}
+
+
+@dataclass
+class Choices:
+    repository: Repository
+    flags: ProjectConfig
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._on_disk = config_of_folder(self.repository.root)
+
+    @property
+    def project(self) -> str:
+        return self.flags.project or self._on_disk.project or self.repository.project_name
+
+    def for_revision(self, revision: Revision) -> ProjectConfig:
+        own = self._committed(revision)
+        return self.flags.over(own.only(TREE_KEYS).over(self._on_disk.over(own)))
+
+    def limit_settings(self, base: Revision, head: Revision) -> ProjectConfig:
+        """The base's, so that a change cannot loosen its own test. Uncommitted edits are the user's own."""
+        on_disk = self._on_disk.only(LIMIT_KEYS)
+        if head.dirty or on_disk != self._committed(self.repository.revision("HEAD")).only(LIMIT_KEYS):
+            return on_disk
+        trusted = self._committed(base).only(LIMIT_KEYS)
+        if trusted != on_disk:
+            self.notes.append("Thresholds and tolerances are the base's, which differ from your checkout's.")
+        return trusted
+
+    def limits(self, case: Case, settings: ProjectConfig) -> Limits:
+        """From the most particular source that sets each: a flag, a [[cases]] entry, the benchmark, the file."""
+        entries = [e for e in reversed(settings.cases) if e.match.search(case.name) or e.match.search(case.benchmark)]
+        chosen: dict[str, float] = {}
+        for source in (self.flags, *entries, case, settings):
+            for name in ("threshold", "tolerance"):
+                if (value := getattr(source, name)) is not None:
+                    chosen.setdefault(name, value)
+        return Limits(**chosen)
+
+    def _committed(self, revision: Revision) -> ProjectConfig:
+        if revision.dirty:
+            return self._on_disk
+        try:
+            return config_of_revision(revision)
+        except PerfwatchError as error:  # a past commit cannot be mended, and must not block its own fix
+            self.notes.append(f"Ignored {error}")
+            return ProjectConfig()

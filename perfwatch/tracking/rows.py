@@ -1,0 +1,63 @@
+"""Turns what was measured and judged into a comparison's rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from perfwatch.measure.metrics import Metric, main_metric
+from perfwatch.measure.records import CaseRecord
+from perfwatch.model.comparison import Row
+from perfwatch.model.fields import storable
+from perfwatch.model.verdict import Verdict
+
+
+def row(record: CaseRecord, metric: Metric, verdict: Verdict, reason: str | None = None, **details: Any) -> Row:
+    return Row(
+        benchmark=record.case.benchmark,
+        params=record.case.params,
+        metric=metric.name,
+        verdict=verdict,
+        unit=metric.unit,
+        better=metric.better,
+        gating=metric.gating,
+        method=metric.method,
+        reason=reason and storable(reason),
+        **details,
+    )
+
+
+def rows_of(record: CaseRecord, failed_before: bool) -> Iterator[Row]:
+    base, head = record.sides["base"], record.sides["head"]
+    main = main_metric(record.case)
+    if head.status == "failed":
+        yield row(record, main, Verdict.FAILED, head.reason, newly_failed=not failed_before)
+    elif head.status == "skipped":
+        yield row(record, main, Verdict.SKIPPED, head.reason)
+    elif "unavailable" in (head.status, base.status):
+        yield row(record, main, Verdict.INCONCLUSIVE, head.reason or base.reason)
+    else:
+        for metric in sorted(head.metrics, key=lambda metric: metric.name != main.name):
+            yield _measured_row(record, metric)
+        for metric, reason in record.unavailable.items():
+            if metric not in head.metrics:
+                yield row(record, metric, Verdict.UNAVAILABLE, reason)
+
+
+def _measured_row(record: CaseRecord, metric: Metric) -> Row:
+    base, head = record.sides["base"], record.sides["head"]
+    if judgement := record.judgements.get(metric):
+        processes = sum(len(head_samples) for _, head_samples in record.paired_blocks(metric))
+        return row(record, metric, **vars(judgement), **vars(record.limits), processes=processes)
+
+    samples = [trial.readings[metric] for trial in head.trials if metric in trial.readings]
+    value = float(np.median(samples))
+    if base.status != "ok":
+        return row(record, metric, Verdict.NEW, f"on the base: {base.reason}", head=value, processes=len(samples))
+    if metric in record.unavailable:
+        return row(record, metric, Verdict.UNAVAILABLE, record.unavailable[metric])
+    methods = [other.method for other in base.metrics if other.name == metric.name and other != metric]
+    reason = "the sides do not both have it"
+    if methods:
+        reason = f"the base was measured by another method, {methods[0]}"
+    return row(record, metric, Verdict.INCONCLUSIVE, reason, head=value)

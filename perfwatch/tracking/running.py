@@ -1,0 +1,147 @@
+"""`perfwatch run`: measures commits for their history, leaving out what is stored."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from perfwatch.errors import PerfwatchError
+from perfwatch.measure.build import BuildError
+from perfwatch.measure.cases import Case, Selection, Suite
+from perfwatch.measure.git import Revision
+from perfwatch.measure.interpreter import inherited_variables
+from perfwatch.measure.machine import Machine
+from perfwatch.measure.plan import PROCESSES_PER_BLOCK
+from perfwatch.measure.progress import Progress, Step, silent
+from perfwatch.measure.records import CaseRecord, SideRecord
+from perfwatch.measure.schedule import INTERRUPTED, Scheduler
+from perfwatch.measure.session import open_session
+from perfwatch.measure.sides import Checkout, check_out
+from perfwatch.model.fields import case_key
+from perfwatch.model.run import Run
+from perfwatch.settings import Settings
+from perfwatch.tracking.archive import Archive
+from perfwatch.tracking.caveats import caveats, no_cases_error, no_suite_error
+from perfwatch.tracking.choices import Choices
+from perfwatch.tracking.documents import broken_modules, run_document
+
+
+@dataclass(frozen=True)
+class Measured:
+    revision: Revision
+    run: Run | None  # None if nothing was left to measure
+    already_stored: int
+    notes: Sequence[str] = ()
+    interrupted: bool = False
+
+
+@dataclass
+class HistoryJob:
+    choices: Choices
+    selection: Selection
+    settings: Settings
+    archive: Archive
+    processes: int = PROCESSES_PER_BLOCK
+    force: bool = False
+    progress: Progress = silent
+
+    def measure(self, revisions: Sequence[Revision]) -> Iterator[Measured]:
+        """Yields each commit's run, for the caller to store, before it starts on the next.
+
+        One suite serves them all, that of the last revision, so that an edit to a benchmark is
+        not mistaken for a change in the code.
+        """
+        self._machine = Machine.detect(inherited_variables() | self.choices.for_revision(revisions[-1]).env)
+        with ExitStack() as stack:
+            source = self._suite_source(revisions, stack)
+            self.progress(Step("Importing the suite"))
+            with open_session({"head": source}, source, self._machine, self.settings.lock_dir, self.progress) as s:
+                suite = s.suite()
+            cases = [case for case in suite.cases if self.selection.includes(case)]
+            cases += broken_modules(suite, self.selection).values()
+            if not cases:
+                raise no_cases_error(suite, self.selection)
+
+            missing = [self._missing(revision, cases) for revision in revisions]
+            started, done = time.monotonic(), 0
+            for number, (revision, wanted) in enumerate(zip(revisions, missing, strict=True)):
+                if not wanted:
+                    yield Measured(revision, None, len(cases))
+                    continue
+                prefix = f"{revision.short} ({number + 1} of {len(revisions)})"
+                progress = self._overall(prefix, started, done, sum(map(len, missing)))
+                measured = self._measure_one(revision, wanted, suite, source, progress)
+                yield replace(measured, already_stored=len(cases) - len(wanted))
+                if measured.interrupted:
+                    return
+                done += len(wanted)
+
+    def _suite_source(self, revisions: Sequence[Revision], stack: ExitStack) -> Checkout:
+        failure: PerfwatchError | None = None
+        for revision in reversed(revisions):
+            config = self.choices.for_revision(revision)
+            if not config.suite_folder(revision):
+                failure = failure or no_suite_error(revision, config)
+                continue
+            self.progress(Step(f"{'Building' if config.build else 'Checking out'} {revision.short}"))
+            try:
+                return stack.enter_context(check_out(revision, config, self.settings.cache_dir))
+            except BuildError as error:
+                failure = failure or PerfwatchError(f"at {revision.short}, {error}")
+        assert failure is not None
+        raise failure
+
+    def _missing(self, revision: Revision, cases: list[Case]) -> list[Case]:
+        if self.force or revision.dirty:
+            return cases
+        stored = self.archive.stored_cases(self.choices.project, revision.sha, self._machine.testbed.label)
+        have = {(case_key(case.benchmark, case.params), case.version) for case in stored}
+        return [case for case in cases if (case.key, case.version) not in have]
+
+    def _overall(self, prefix: str, started: float, done_before: int, total: int) -> Progress:
+        """Progress within one commit, restated as progress through all of them."""
+
+        def report(step: Step) -> None:
+            done = done_before + step.done
+            left = (time.monotonic() - started) / done * (total - done) if done else None
+            self.progress(Step(f"{prefix}: {step.doing}", done, total, left))
+
+        return report
+
+    def _measure_one(
+        self, revision: Revision, cases: list[Case], suite: Suite, source: Checkout, progress: Progress
+    ) -> Measured:
+        started_at = datetime.now(UTC)
+        records = [CaseRecord(case, {"head": SideRecord()}) for case in cases]
+        for record in records:
+            if record.case not in suite.cases:
+                record.sides["head"].end("failed", suite.broken[record.case.module])
+        config = self.choices.for_revision(revision)
+        interpreter, notes, interrupted = None, [], False
+        progress(Step("Building" if config.build else "Checking out"))
+        try:
+            with (
+                check_out(revision, config, self.settings.cache_dir) as checkout,
+                open_session({"head": checkout}, source, self._machine, self.settings.lock_dir, progress) as session,
+            ):
+                interpreter, rig = checkout.interpreter, session.rig()
+                scheduler = Scheduler(rig, progress)
+                scheduler.measure(records, blocks=math.ceil(self.processes / PROCESSES_PER_BLOCK))
+                notes, interrupted = caveats(records, suite, rig, scheduler), scheduler.interrupted
+        except BuildError as error:
+            for record in records:
+                record.sides["head"].end("failed", str(error))
+        finished = [record for record in records if record.sides["head"].reason != INTERRUPTED]
+        run = run_document(
+            finished,
+            "head",
+            project=self.choices.project,
+            revision=revision,
+            suite_revision=source.revision,
+            machine=self._machine,
+            interpreter=interpreter,
+            started_at=started_at,
+        )
+        return Measured(revision, run if finished else None, 0, notes, interrupted)

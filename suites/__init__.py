@@ -1,0 +1,1 @@
+"""The first suite and the code that it measures, installed as perfwatch.suites."""

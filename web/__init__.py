@@ -1,0 +1,1 @@
+"""Templates, styles and scripts, installed as perfwatch.web."""
