@@ -51,7 +51,9 @@ def tick_aligned_window(reads: Sequence[CounterRead], start: float, end: float) 
     if len(ticks) >= FEWEST_TICKS:
         ticks = _promptly_seen(times, ticks)
     if len(ticks) < FEWEST_TICKS:
-        raise UnusableWindowError(f"the energy counter was seen to tick {len(ticks)} times in {end - start:.1f} s")
+        raise UnusableWindowError(
+            f"the energy counter was seen to tick {len(ticks)} times in {end - start:.1f} s"
+        )
 
     moments = (times[ticks - 1] + times[ticks]) / 2
     gaps = np.diff(moments)

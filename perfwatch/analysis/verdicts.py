@@ -72,7 +72,9 @@ def compare(
         if name not in head:
             judgements[name] = Judgement(Verdict.GONE)
         elif not head_samples.size or not np.isfinite(head_samples).all():
-            judgements[name] = Judgement(Verdict.FAILED, reason="the head's samples are missing or not finite")
+            judgements[name] = Judgement(
+                Verdict.FAILED, reason="the head's samples are missing or not finite"
+            )
         elif not base_samples.size or not np.isfinite(base_samples).all():
             judgements[name] = Judgement(Verdict.NEW)
         else:

@@ -46,7 +46,9 @@ def check_against(output: Any, expected: Any, max_error: float, where: str = "ou
     elif hasattr(expected, "shape") and expected.shape:
         _check_array(output, expected, max_error, where)
     else:
-        output, expected = (value.item() if _is_scalar_array(value) else value for value in (output, expected))
+        output, expected = (
+            value.item() if _is_scalar_array(value) else value for value in (output, expected)
+        )
         if isinstance(expected, float) and isinstance(output, (int, float)):
             agrees = output == expected or abs(output - expected) <= max_error * abs(expected)
         else:
@@ -66,7 +68,9 @@ def _check_array(output: Any, expected: Any, max_error: float, where: str) -> No
     exact = "int" in str(expected.dtype) or "bool" in str(expected.dtype)
     if hasattr(output, "detach"):
         output = output.detach().double()
-        expected = expected.detach().to(output) if hasattr(expected, "detach") else output.new_tensor(expected)
+        expected = (
+            expected.detach().to(output) if hasattr(expected, "detach") else output.new_tensor(expected)
+        )
     else:
         output = output.astype("float64")
         expected = expected.detach().double().cpu().numpy() if hasattr(expected, "detach") else expected
@@ -77,4 +81,6 @@ def _check_array(output: Any, expected: Any, max_error: float, where: str) -> No
     size = float(((expected[abs(expected) < math.inf] * 1.0) ** 2).sum()) ** 0.5
     if not distance <= max_error * size:
         error = distance / size if size else math.inf
-        raise CaseError(f"wrong {where}: relative error {error:.3g} against the reference; {max_error:g} is allowed")
+        raise CaseError(
+            f"wrong {where}: relative error {error:.3g} against the reference; {max_error:g} is allowed"
+        )

@@ -92,7 +92,9 @@ class ProjectConfig(Document):
         return fallback.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
 
     def only(self, keys: set[str]) -> "ProjectConfig":
-        return ProjectConfig().model_copy(update={key: getattr(self, key) for key in self.model_fields_set & keys})
+        return ProjectConfig().model_copy(
+            update={key: getattr(self, key) for key in self.model_fields_set & keys}
+        )
 
     def suite_folder(self, revision: Revision) -> str | None:
         candidates = (self.benchmark_dir,) if self.benchmark_dir else USUAL_SUITE_FOLDERS

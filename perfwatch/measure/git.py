@@ -51,7 +51,9 @@ class Repository:
         try:
             return cls(Path(git(folder, "rev-parse", "--show-toplevel")).resolve())
         except GitError as error:
-            raise PerfwatchError(f"perfwatch measures commits, so run it in a git repository ({error})") from None
+            raise PerfwatchError(
+                f"perfwatch measures commits, so run it in a git repository ({error})"
+            ) from None
 
     def git(self, *arguments: str) -> str:
         return git(self.root, *arguments)
@@ -143,7 +145,9 @@ class Revision:
     def files(self) -> frozenset[str]:
         """Submodules are listed as one entry each. Ignored files are no part of the working tree."""
         if not self.dirty:
-            return frozenset(self.repository.git("ls-tree", "-rz", "--name-only", self.sha).split("\0")) - {""}
+            return frozenset(self.repository.git("ls-tree", "-rz", "--name-only", self.sha).split("\0")) - {
+                ""
+            }
         listed = self.repository.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         names = (name.removesuffix("/") for name in listed.split("\0") if name)
         return frozenset(name for name in names if os.path.lexists(self.repository.root / name))
@@ -170,7 +174,9 @@ class Revision:
         """The branch that the label counts from, if it names one and holds this commit."""
         start = "HEAD" if self.dirty else re.split(r"[~^]", self.label)[0]
         for name in (start, "HEAD"):
-            ref = self.repository.ask("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", name)
+            ref = self.repository.ask(
+                "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", name
+            )
             branch = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", ref or "")
             if branch and self.repository.ask("merge-base", self.sha, branch[0]) == self.sha:
                 return storable(branch[1], LONGEST_NAME)

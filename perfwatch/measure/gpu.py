@@ -69,7 +69,9 @@ class Gpu:
         """The card that a process with these variables calls cuda:0."""
         command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("cuda_device.py"))]
         try:
-            probe = subprocess.run(command, env=variables, capture_output=True, check=True, timeout=PROBE_TIMEOUT)
+            probe = subprocess.run(
+                command, env=variables, capture_output=True, check=True, timeout=PROBE_TIMEOUT
+            )
         except subprocess.SubprocessError:
             raise NoGpuError("the CUDA driver crashed or hung when asked for its devices") from None
         device = json.loads(probe.stdout)

@@ -49,7 +49,9 @@ class Group:
         prepared = self._prepare(plan.copies, verify=False)
         steady: dict[Slot, bool | None] = dict.fromkeys(slots)
         for slot in balanced_order(slots, chance) if case.is_timed else ():
-            steady[slot] = self._warm_up(self.workers[slot], plan.number, plan.count, plan.turn_seconds)["steady"]
+            steady[slot] = self._warm_up(self.workers[slot], plan.number, plan.count, plan.turn_seconds)[
+                "steady"
+            ]
             watch.after_turn(self.workers[slot])
 
         samples: dict[Slot, dict[str, list[list[float]]]] = {slot: defaultdict(list) for slot in slots}
@@ -88,7 +90,9 @@ class Group:
 
     def _warm_up(self, worker: Worker, number: int, count: int, turn_seconds: float) -> Reply:
         allowed = self.timeout + WARM_UP_LIMIT + turn_seconds
-        return worker.ask("warm_up", "while warming up", allowed, number=number, count=count, limit=WARM_UP_LIMIT)
+        return worker.ask(
+            "warm_up", "while warming up", allowed, number=number, count=count, limit=WARM_UP_LIMIT
+        )
 
     def _release(self) -> dict[Slot, Reply]:
         self.released = self._ask_all("release", "in teardown", self.timeout)
@@ -98,7 +102,9 @@ class Group:
         """For untimed steps. The processes share the machine, so the time allowed grows with their number."""
         for worker in self.workers.values():
             worker.send(request, **arguments)
-        return {slot: worker.receive(doing, timeout * len(self.workers)) for slot, worker in self.workers.items()}
+        return {
+            slot: worker.receive(doing, timeout * len(self.workers)) for slot, worker in self.workers.items()
+        }
 
     def _energy(
         self, worker: Worker, amounts: Mapping[str, float], machine: Machine, watch: Watch, plan: Plan
@@ -120,4 +126,6 @@ def _check_names_differ(worker: Worker, readings: metrics.Readings) -> None:
     names = [metric.name for metric in readings]
     for name in names:
         if names.count(name) > 1:
-            raise TrialError(worker.role, "exception", f"perfwatch measures {name!r} itself; rename your metric")
+            raise TrialError(
+                worker.role, "exception", f"perfwatch measures {name!r} itself; rename your metric"
+            )

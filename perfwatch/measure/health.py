@@ -37,7 +37,9 @@ class Watch:
         worker.uses_gpu |= worker.pid in reading.pids  # true also of frameworks other than torch
         if not worker.uses_gpu:
             return
-        counted = sum(bit for bit, spent in reading.reason_nanoseconds.items() if spent > before.get(bit, spent))
+        counted = sum(
+            bit for bit, spent in reading.reason_nanoseconds.items() if spent > before.get(bit, spent)
+        )
         self._reasons[worker] |= reading.reason_mask | counted
         self._readings[worker].append(reading)
         if slowdowns := reason_names(self._reasons[worker] & VOIDING_REASONS):

@@ -83,7 +83,9 @@ class Launcher:
         checkout = side.checkout
         modules: tuple[str, ...] = ()
         if preload and self._same_environment:
-            modules = tuple(name for name in checkout.preload if all(name in s.checkout.preload for s in self._sides))
+            modules = tuple(
+                name for name in checkout.preload if all(name in s.checkout.preload for s in self._sides)
+            )
         elif preload:
             modules = checkout.preload
         slot = 0 if modules and self._same_environment else slot % SERVERS_PER_SIDE

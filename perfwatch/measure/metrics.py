@@ -12,8 +12,18 @@ from perfwatch.measure.cases import Case
 from perfwatch.model.units import Better, to_base, usual_direction
 
 ENERGY_METHOD = "counter-ticks"
-_VALUE_NAMES = {"time": "time", "timeraw": "time", "track": "value", "mem": "memory", "peakmem": "peak_memory"}
-_RATES = {"tokens": ("throughput", "tokens/s"), "flops": ("flop_rate", "FLOP/s"), "bytes": ("bandwidth", "B/s")}
+_VALUE_NAMES = {
+    "time": "time",
+    "timeraw": "time",
+    "track": "value",
+    "mem": "memory",
+    "peakmem": "peak_memory",
+}
+_RATES = {
+    "tokens": ("throughput", "tokens/s"),
+    "flops": ("flop_rate", "FLOP/s"),
+    "bytes": ("bandwidth", "B/s"),
+}
 
 
 @dataclass(frozen=True)

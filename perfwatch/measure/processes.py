@@ -39,7 +39,9 @@ class TrialError(Exception):
 
 
 class ForkServer:
-    def __init__(self, python: str, variables: Mapping[str, str], preload: tuple[str, ...], log: Path) -> None:
+    def __init__(
+        self, python: str, variables: Mapping[str, str], preload: tuple[str, ...], log: Path
+    ) -> None:
         ours, theirs = socket.socketpair()
         command = [python, str(BENCH_FOLDER / "boot.py"), _lent_folders(), "server", str(theirs.fileno())]
         with theirs, log.open("ab") as output:
@@ -68,7 +70,9 @@ class ForkServer:
             try:
                 if not self._ready:
                     self._ready = self._reply()["ready"]
-                self._channel.send({"do": "start", "variables": variables, "folder": str(folder), "log": str(log)})
+                self._channel.send(
+                    {"do": "start", "variables": variables, "folder": str(folder), "log": str(log)}
+                )
                 send_handle(self._channel.connection, theirs.fileno(), self._process.pid)
                 return self._reply()["pid"], Channel(ours.detach())
             except (EOFError, OSError):
@@ -118,7 +122,9 @@ class Worker:
         with suppress(OSError):  # receive() will say how it died
             self._channel.send({"do": request, **arguments})
 
-    def receive(self, doing: str, timeout: float, meanwhile: Callable[[], None] | None = None) -> dict[str, Any]:
+    def receive(
+        self, doing: str, timeout: float, meanwhile: Callable[[], None] | None = None
+    ) -> dict[str, Any]:
         """Waits for the reply, then suspends the process: its idle threads must not spin in another's turn."""
         deadline = time.monotonic() + timeout
         while not self._channel.has_message(0.001 if meanwhile else LIVENESS_INTERVAL):

@@ -106,7 +106,9 @@ class Rig:
                 self._end_side(record, error)
         if scouted:
             free_gpu_bytes = self._machine.gpu.free_bytes() if self._machine.gpu else None
-            self._plans[record.case.key] = make_plan(scouted, psutil.virtual_memory().available, free_gpu_bytes)
+            self._plans[record.case.key] = make_plan(
+                scouted, psutil.virtual_memory().available, free_gpu_bytes
+            )
 
     def _end_side(self, record: CaseRecord, error: TrialError) -> None:
         gpu = self._machine.gpu
@@ -165,7 +167,9 @@ class Rig:
             timeout = case.cache_timeout or case.timeout or self._config.timeout
             try:
                 worker.ask("load", "while being imported", IMPORT_TIMEOUT, module=case.module)
-                worker.ask("build_cache", "in setup_cache", timeout, module=case.module, benchmark=case.benchmark)
+                worker.ask(
+                    "build_cache", "in setup_cache", timeout, module=case.module, benchmark=case.benchmark
+                )
                 self._caches[key] = worker.folder
             except TrialError as error:
                 self._caches[key] = error

@@ -59,8 +59,14 @@ def open_session(
             if suite_source and suite_source.suite_folder
         }
         base = checkouts.get("base")
-        own_base = stack.enter_context(with_suite("base", base, base, everyone)) if base and base.suite_folder else None
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="perfwatch-", ignore_cleanup_errors=True))
+        own_base = (
+            stack.enter_context(with_suite("base", base, base, everyone))
+            if base and base.suite_folder
+            else None
+        )
+        scratch = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="perfwatch-", ignore_cleanup_errors=True)
+        )
         launcher = Launcher(Path(scratch), list(sides.values()))
         stack.enter_context(machine.claim(lock_dir, progress))
         stack.callback(launcher.close)  # workers must be gone before the card is given up

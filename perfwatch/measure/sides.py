@@ -62,7 +62,9 @@ class Checkout:
             folders.append("suites")
         projects = [self.revision.repository.root, *map(Path, self.interpreter.editable_projects)]
         for root in (Path(entry).resolve() for entry in self.interpreter.import_roots if entry):
-            folders += [str(root.relative_to(project)) for project in projects if root.is_relative_to(project)]
+            folders += [
+                str(root.relative_to(project)) for project in projects if root.is_relative_to(project)
+            ]
         return [root for root in dict.fromkeys(self.tree / folder for folder in folders) if root.is_dir()]
 
     @cached_property
@@ -70,7 +72,9 @@ class Checkout:
         """The slow imports that the tree's code makes. Never a package that the tree itself provides."""
         names = self.config.preload
         if names is None:
-            names = [name for name in SLOW_IMPORTS if name in self.interpreter.packages and self._imports(name)]
+            names = [
+                name for name in SLOW_IMPORTS if name in self.interpreter.packages and self._imports(name)
+            ]
         provided = {entry.stem for root in self.import_roots for entry in root.iterdir()}
         return tuple(name for name in names if name.partition(".")[0] not in provided)
 
@@ -118,7 +122,9 @@ def check_out(revision: Revision, config: ProjectConfig, cache: Path) -> Iterato
     """Raises BuildError if the commit does not build."""
     repository, cache = revision.repository.root, cache.resolve()
     if cache.is_relative_to(repository):
-        raise PerfwatchError(f"the cache, {cache}, lies inside the repository; set PERFWATCH_CACHE_DIR elsewhere")
+        raise PerfwatchError(
+            f"the cache, {cache}, lies inside the repository; set PERFWATCH_CACHE_DIR elsewhere"
+        )
     inherited = inherited_variables()
     python = str(Path(config.python).expanduser()) if config.python else sys.executable
     is_relative = "/" in (config.python or "") and not Path(python).is_absolute()
@@ -151,7 +157,9 @@ def check_out(revision: Revision, config: ProjectConfig, cache: Path) -> Iterato
     inputs += [outer.packages, variables_that_matter(config.build, inherited) if config.build else None]
     key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:24]
     with cached_folder(cache, key, fill) as folder:
-        interpreter = Interpreter.probe(str(folder / "tree" / built_python), inherited) if built_python else outer
+        interpreter = (
+            Interpreter.probe(str(folder / "tree" / built_python), inherited) if built_python else outer
+        )
         variables = variables_in(folder)
         variables["PATH"] = f"{Path(interpreter.path).parent}:{variables['PATH']}"
         yield Checkout(revision, config, folder, interpreter, variables)

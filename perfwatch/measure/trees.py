@@ -77,7 +77,9 @@ def _check_out_submodule(source: Path, sha: str, folder: Path) -> None:
     try:
         nested.git("cat-file", "-e", sha)
     except GitError:
-        raise PerfwatchError(f"the submodule {source} lacks commit {sha[:8]}; run `git fetch` in it") from None
+        raise PerfwatchError(
+            f"the submodule {source} lacks commit {sha[:8]}; run `git fetch` in it"
+        ) from None
     write_tree(Revision(nested, sha, sha), folder)
 
 

@@ -9,6 +9,8 @@ from perfwatch.model.run import MOST_RESULTS, Run, Testbed
 from perfwatch.model.units import Better
 from perfwatch.model.verdict import Verdict
 
+ID_PATTERN = r"^[0-9A-Za-z_-]{1,64}$"
+
 Outcome = Literal["regressed", "passed", "unjudged"]
 
 
@@ -53,7 +55,7 @@ class ComparedRevision(Document):
 
 
 class ComparisonHeader(Document):
-    id: str = Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")
+    id: str = Field(pattern=ID_PATTERN)
     project: Name
     created_at: Moment
     base: ComparedRevision
@@ -93,8 +95,13 @@ class ComparisonWithRuns(Document):
     @model_validator(mode="after")
     def _runs_belong_to_it(self) -> Self:
         comparison = self.comparison
-        for role, run, revision in (("base", self.base, comparison.base), ("head", self.head, comparison.head)):
+        for role, run, revision in (
+            ("base", self.base, comparison.base),
+            ("head", self.head, comparison.head),
+        ):
             expected = comparison.project, comparison.id, role, revision.sha
             if (run.project, run.comparison, run.side, run.commit.sha) != expected:
-                raise ValueError(f"{role}: its project, comparison, side and commit must match the comparison")
+                raise ValueError(
+                    f"{role}: its project, comparison, side and commit must match the comparison"
+                )
         return self

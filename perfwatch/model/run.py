@@ -4,7 +4,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from perfwatch.model.fields import Count, Document, Moment, Name, Params, Sha, Text, Value, case_key, case_name
+from perfwatch.model.fields import (
+    Count,
+    Document,
+    Moment,
+    Name,
+    Params,
+    Sha,
+    Text,
+    Value,
+    case_key,
+    case_name,
+)
 from perfwatch.model.units import Better, to_base, usual_direction
 
 MOST_RESULTS = 50_000

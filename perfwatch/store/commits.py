@@ -15,15 +15,23 @@ def save(connection: Connection, project_id: int, commit: Commit) -> int:
     ours = commits.c.project_id == project_id
     known: dict[str, str | None] = {}
     for batch in batches(chain):
-        rows = connection.execute(select(commits.c.sha, commits.c.parent_sha).where(ours, commits.c.sha.in_(batch)))
+        rows = connection.execute(
+            select(commits.c.sha, commits.c.parent_sha).where(ours, commits.c.sha.in_(batch))
+        )
         known |= {row.sha: row.parent_sha for row in rows}
     for sha, parent in known.items():
         if parent and parents[sha] and parent != parents[sha]:
             raise ConflictError(f"commit.ancestors: the first parent of {sha} is stored as {parent}")
 
-    if new := [{"project_id": project_id, "sha": sha, "parent_sha": parents[sha]} for sha in chain if sha not in known]:
+    if new := [
+        {"project_id": project_id, "sha": sha, "parent_sha": parents[sha]}
+        for sha in chain
+        if sha not in known
+    ]:
         connection.execute(insert(commits), new)
-    if learned := [{"child": sha, "parent": parents[sha]} for sha in known if parents[sha] and not known[sha]]:
+    if learned := [
+        {"child": sha, "parent": parents[sha]} for sha in known if parents[sha] and not known[sha]
+    ]:
         link = update(commits).where(ours, commits.c.sha == bindparam("child"))
         connection.execute(link.values(parent_sha=bindparam("parent")), learned)
     describe = (
@@ -39,7 +47,11 @@ def save(connection: Connection, project_id: int, commit: Commit) -> int:
 
 def ancestors(connection: Connection, project_id: int, sha: str, count: int) -> list[str]:
     ours = commits.c.project_id == project_id
-    chain = select(commits.c.parent_sha, literal(1).label("depth")).where(ours, commits.c.sha == sha).cte(recursive=True)
+    chain = (
+        select(commits.c.parent_sha, literal(1).label("depth"))
+        .where(ours, commits.c.sha == sha)
+        .cte(recursive=True)
+    )
     chain = chain.union_all(
         select(commits.c.parent_sha, chain.c.depth + 1).where(
             ours, commits.c.sha == chain.c.parent_sha, chain.c.depth < count

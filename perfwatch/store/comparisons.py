@@ -20,7 +20,9 @@ def save(connection: Connection, measured: ComparisonWithRuns) -> bool:
     comparison = measured.comparison
     project_id = lock_project(connection, comparison.project)
     digest = digest_of(measured.model_dump(mode="json", exclude_defaults=True))
-    if earlier := connection.scalar(select(comparisons.c.digest).where(comparisons.c.public_id == comparison.id)):
+    if earlier := connection.scalar(
+        select(comparisons.c.digest).where(comparisons.c.public_id == comparison.id)
+    ):
         if earlier != digest:
             raise ConflictError(f"comparison.id: {comparison.id!r} already names another comparison")
         return False
@@ -69,8 +71,15 @@ def load(connection: Connection, public_id: str, project: str | None = None) -> 
     return Comparison(**found.header, results=rows)
 
 
-def newest(connection: Connection, project: str | None, limit: int, offset: int = 0) -> list[ComparisonSummary]:
+def newest(
+    connection: Connection, project: str | None, limit: int, offset: int = 0
+) -> list[ComparisonSummary]:
     query = select(comparisons).order_by(comparisons.c.id.desc()).limit(limit).offset(offset)
     if project is not None:
-        query = query.join(projects, projects.c.id == comparisons.c.project_id).where(projects.c.name == project)
-    return [ComparisonSummary(**row.header, outcome=row.outcome, counts=row.counts) for row in connection.execute(query)]
+        query = query.join(projects, projects.c.id == comparisons.c.project_id).where(
+            projects.c.name == project
+        )
+    return [
+        ComparisonSummary(**row.header, outcome=row.outcome, counts=row.counts)
+        for row in connection.execute(query)
+    ]

@@ -76,7 +76,9 @@ class Database:
         with self.reading() as connection:
             current = MigrationContext.configure(connection).get_current_revision()
         if current is not None and current not in {script.revision for script in _scripts().walk_revisions()}:
-            raise StorageError(f"{self} is from a newer perfwatch, or from another program (schema {current})")
+            raise StorageError(
+                f"{self} is from a newer perfwatch, or from another program (schema {current})"
+            )
         return current
 
     @contextmanager

@@ -19,15 +19,21 @@ def batches(items: Sequence[Item]) -> list[Sequence[Item]]:
     return [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
 
 
-def intern(connection: Connection, table: Table, project_id: int, rows: Sequence[Mapping[str, Any]]) -> list[int]:
+def intern(
+    connection: Connection, table: Table, project_id: int, rows: Sequence[Mapping[str, Any]]
+) -> list[int]:
     """Each row's id. The caller holds the project's lock, so nobody else is adding the same rows."""
     digests = [digest_of(row) for row in rows]
     distinct = dict(zip(digests, rows, strict=True))
     ids: dict[bytes, int] = {}
     for batch in batches(list(distinct)):
-        known = select(table.c.digest, table.c.id).where(table.c.project_id == project_id, table.c.digest.in_(batch))
+        known = select(table.c.digest, table.c.id).where(
+            table.c.project_id == project_id, table.c.digest.in_(batch)
+        )
         ids |= {row.digest: row.id for row in connection.execute(known)}
-    new = [{**row, "project_id": project_id, "digest": key} for key, row in distinct.items() if key not in ids]
+    new = [
+        {**row, "project_id": project_id, "digest": key} for key, row in distinct.items() if key not in ids
+    ]
     if new:
         added = connection.execute(insert(table).returning(table.c.digest, table.c.id), new)
         ids |= {row.digest: row.id for row in added}

@@ -33,7 +33,9 @@ def create_token(connection: Connection, project: str) -> str:
 
 def project_of_token(connection: Connection, token: str) -> str | None:
     query = select(projects.c.name).join(tokens)
-    name: str | None = connection.scalar(query.where(tokens.c.digest == _digest(token), tokens.c.revoked_at.is_(None)))
+    name: str | None = connection.scalar(
+        query.where(tokens.c.digest == _digest(token), tokens.c.revoked_at.is_(None))
+    )
     return name
 
 

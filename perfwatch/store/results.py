@@ -31,7 +31,9 @@ def save(connection: Connection, run: Run, project_id: int, testbed_id: int, run
         if result.trials:
             rows[samples].append(key | {"packed": pack(result.trials)})
         if result.telemetry:
-            rows[telemetry].append(key | {"trials": [t.model_dump(exclude_defaults=True) for t in result.telemetry]})
+            rows[telemetry].append(
+                key | {"trials": [t.model_dump(exclude_defaults=True) for t in result.telemetry]}
+            )
     for table, new in rows.items():
         if new:
             connection.execute(insert(table), new)
@@ -39,9 +41,13 @@ def save(connection: Connection, run: Run, project_id: int, testbed_id: int, run
 
 def load(connection: Connection, run_id: int) -> list[Result]:
     query = (
-        select(results, series.c.metric, cases.c.benchmark, cases.c.params, samples.c.packed, telemetry.c.trials)
+        select(
+            results, series.c.metric, cases.c.benchmark, cases.c.params, samples.c.packed, telemetry.c.trials
+        )
         .add_columns(*(definitions.c[name] for name in _DEFINITION))
-        .select_from(results.join(series).join(cases).join(definitions, results.c.definition_id == definitions.c.id))
+        .select_from(
+            results.join(series).join(cases).join(definitions, results.c.definition_id == definitions.c.id)
+        )
         .outerjoin(samples)
         .outerjoin(telemetry)
         .where(results.c.run_id == run_id)
@@ -77,8 +83,13 @@ def _series_ids(connection: Connection, run: Run, testbed_id: int, case_ids: Seq
         query = select(series).where(series.c.testbed_id == testbed_id, series.c.case_id.in_(batch))
         found |= {(row.case_id, row.metric): row for row in connection.execute(query)}
     keys = [(case_id, result.metric) for case_id, result in zip(case_ids, run.results, strict=True)]
-    if new := [{"testbed_id": testbed_id, "case_id": key[0], "metric": key[1]} for key in keys if key not in found]:
-        found |= {(row.case_id, row.metric): row for row in connection.execute(insert(series).returning(series), new)}
+    if new := [
+        {"testbed_id": testbed_id, "case_id": key[0], "metric": key[1]} for key in keys if key not in found
+    ]:
+        found |= {
+            (row.case_id, row.metric): row
+            for row in connection.execute(insert(series).returning(series), new)
+        }
 
     # Only history decides what a series is measured in. A pull request may try another unit.
     firsts = []

@@ -28,7 +28,9 @@ def save(connection: Connection, run: Run) -> Saved:
     project_id = lock_project(connection, run.project)
     digest = content_digest(run)
     public_id = run.id or digest.hex()
-    same_id = select(runs.c.id, runs.c.digest).where(runs.c.project_id == project_id, runs.c.public_id == public_id)
+    same_id = select(runs.c.id, runs.c.digest).where(
+        runs.c.project_id == project_id, runs.c.public_id == public_id
+    )
     if earlier := connection.execute(same_id).first():
         if earlier.digest != digest:
             raise ConflictError(f"id: {public_id!r} already names a run with other content")
@@ -75,14 +77,18 @@ def load_all(connection: Connection, project: str) -> Iterator[Run]:
     described = select(runs, commit.sha, commit.time, commit.subject, environments.c.facts).select_from(
         runs.join(tables.commits).join(environments, runs.c.environment_id == environments.c.id)
     )
-    for run_id in connection.scalars(select(runs.c.id).where(runs.c.project_id == project_id).order_by(runs.c.id)).all():
+    for run_id in connection.scalars(
+        select(runs.c.id).where(runs.c.project_id == project_id).order_by(runs.c.id)
+    ).all():
         row = connection.execute(described.where(runs.c.id == run_id)).one()
         ancestors = commits.ancestors(connection, project_id, row.sha, row.ancestor_count)
         yield Run(
             format="perfwatch.run/1",
             id=row.public_id,
             project=project,
-            commit=Commit(sha=row.sha, ancestors=ancestors, branch=row.branch, time=row.time, subject=row.subject),
+            commit=Commit(
+                sha=row.sha, ancestors=ancestors, branch=row.branch, time=row.time, subject=row.subject
+            ),
             testbed=row.hardware,
             environment=row.facts,
             results=results.load(connection, run_id),

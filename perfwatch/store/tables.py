@@ -79,7 +79,9 @@ def _beside_results(name: str, payload: Column[Any]) -> Table:
         Column("run_id", Integer, primary_key=True),
         Column("series_id", Integer, primary_key=True),
         payload,
-        ForeignKeyConstraint(["run_id", "series_id"], ["results.run_id", "results.series_id"], ondelete="CASCADE"),
+        ForeignKeyConstraint(
+            ["run_id", "series_id"], ["results.run_id", "results.series_id"], ondelete="CASCADE"
+        ),
     )
 
 

@@ -28,7 +28,9 @@ def open_archive(settings: Settings, project: str) -> Archive:
     if settings.server is None:
         return DatabaseArchive(Database.open(settings.database_url))
     if settings.token is None:
-        raise PerfwatchError("PERFWATCH_SERVER is set, so set PERFWATCH_TOKEN too; `perfwatch token create` makes one")
+        raise PerfwatchError(
+            "PERFWATCH_SERVER is set, so set PERFWATCH_TOKEN too; `perfwatch token create` makes one"
+        )
     archive = ServerArchive(settings.server, settings.token.get_secret_value())
     archive.stored_cases(project, "0" * 40, "any")
     return archive
@@ -65,7 +67,9 @@ class ServerArchive:
         self._request("POST", "comparisons", body=measured)
 
     def stored_cases(self, project: str, sha: str, testbed: str) -> list[StoredCase]:
-        found = self._request("GET", "stored-cases", query={"project": project, "sha": sha, "testbed": testbed})
+        found = self._request(
+            "GET", "stored-cases", query={"project": project, "sha": sha, "testbed": testbed}
+        )
         return [StoredCase.model_validate(case) for case in found]
 
     def _request(

@@ -20,14 +20,18 @@ def caveats(records: Sequence[CaseRecord], suite: Suite, rig: Rig, scheduler: Sc
         if steady.count(False) > len(steady) / 2:
             notes.append(f"{record.case.name}: still speeding up after warm-up; raise its warmup_time.")
     reported = {record.sides["head"].reason for record in records}
-    notes += [f"{module} cannot be imported: {why}" for module, why in suite.broken.items() if why not in reported]
+    notes += [
+        f"{module} cannot be imported: {why}" for module, why in suite.broken.items() if why not in reported
+    ]
     timed_in_process = any(record.case.kind == "time" and record.sides["head"].blocks for record in records)
     if timed_in_process and not rig.saw_project_code:
         notes.append(
             "The suite imported no module from the measured tree. If it should have, set `paths` or `build`."
         )
     if scheduler.out_of_time:
-        notes.append("The time budget ran out with cases undecided; a larger --budget gives them more processes.")
+        notes.append(
+            "The time budget ran out with cases undecided; a larger --budget gives them more processes."
+        )
     return notes
 
 
@@ -43,8 +47,12 @@ def no_suite_error(revision: Revision, config: ProjectConfig) -> PerfwatchError:
 def no_cases_error(suite: Suite, selection: Selection) -> PerfwatchError:
     broken = "".join(f"\n{module} cannot be imported: {why}" for module, why in suite.broken.items())
     if not suite.cases:
-        return PerfwatchError(f"the suite has no benchmarks: nothing in it is named time_*, track_* or the like.{broken}")
+        return PerfwatchError(
+            f"the suite has no benchmarks: nothing in it is named time_*, track_* or the like.{broken}"
+        )
     names = list(dict.fromkeys(case.benchmark for case in suite.cases))
     listed = ", ".join(names[:CASES_LISTED]) + (", …" if len(names) > CASES_LISTED else "")
-    flags = " and ".join(flag for flag, used in (("--bench", selection.patterns), ("--tag", selection.tags)) if used)
+    flags = " and ".join(
+        flag for flag, used in (("--bench", selection.patterns), ("--tag", selection.tags)) if used
+    )
     return PerfwatchError(f"no case matches {flags}. The suite has {listed}{broken}")

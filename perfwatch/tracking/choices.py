@@ -42,7 +42,9 @@ class Choices:
 
     def limits(self, case: Case, settings: ProjectConfig) -> Limits:
         """From the most particular source that sets each: a flag, a [[cases]] entry, the benchmark, the file."""
-        entries = [e for e in reversed(settings.cases) if e.match.search(case.name) or e.match.search(case.benchmark)]
+        entries = [
+            e for e in reversed(settings.cases) if e.match.search(case.name) or e.match.search(case.benchmark)
+        ]
         chosen: dict[str, float] = {}
         for source in (self.flags, *entries, case, settings):
             for name in ("threshold", "tolerance"):

@@ -50,7 +50,9 @@ def compare_revisions(
         checkouts: dict[Role, Checkout] = {}
         unbuilt: dict[Role, str] = {}
         for role, revision in revisions.items():
-            progress(Step(f"{'Building' if configs[role].build else 'Checking out'} the {role}, {revision.short}"))
+            progress(
+                Step(f"{'Building' if configs[role].build else 'Checking out'} the {role}, {revision.short}")
+            )
             try:
                 checkouts[role] = stack.enter_context(check_out(revision, configs[role], settings.cache_dir))
             except BuildError as error:

@@ -12,7 +12,9 @@ from perfwatch.model.fields import storable
 from perfwatch.model.verdict import Verdict
 
 
-def row(record: CaseRecord, metric: Metric, verdict: Verdict, reason: str | None = None, **details: Any) -> Row:
+def row(
+    record: CaseRecord, metric: Metric, verdict: Verdict, reason: str | None = None, **details: Any
+) -> Row:
     return Row(
         benchmark=record.case.benchmark,
         params=record.case.params,
@@ -53,7 +55,9 @@ def _measured_row(record: CaseRecord, metric: Metric) -> Row:
     samples = [trial.readings[metric] for trial in head.trials if metric in trial.readings]
     value = float(np.median(samples))
     if base.status != "ok":
-        return row(record, metric, Verdict.NEW, f"on the base: {base.reason}", head=value, processes=len(samples))
+        return row(
+            record, metric, Verdict.NEW, f"on the base: {base.reason}", head=value, processes=len(samples)
+        )
     if metric in record.unavailable:
         return row(record, metric, Verdict.UNAVAILABLE, record.unavailable[metric])
     methods = [other.method for other in base.metrics if other.name == metric.name and other != metric]

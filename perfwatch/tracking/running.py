@@ -57,7 +57,9 @@ class HistoryJob:
         with ExitStack() as stack:
             source = self._suite_source(revisions, stack)
             self.progress(Step("Importing the suite"))
-            with open_session({"head": source}, source, self._machine, self.settings.lock_dir, self.progress) as s:
+            with open_session(
+                {"head": source}, source, self._machine, self.settings.lock_dir, self.progress
+            ) as s:
                 suite = s.suite()
             cases = [case for case in suite.cases if self.selection.includes(case)]
             cases += broken_modules(suite, self.selection).values()
@@ -124,7 +126,9 @@ class HistoryJob:
         try:
             with (
                 check_out(revision, config, self.settings.cache_dir) as checkout,
-                open_session({"head": checkout}, source, self._machine, self.settings.lock_dir, progress) as session,
+                open_session(
+                    {"head": checkout}, source, self._machine, self.settings.lock_dir, progress
+                ) as session,
             ):
                 interpreter, rig = checkout.interpreter, session.rig()
                 scheduler = Scheduler(rig, progress)

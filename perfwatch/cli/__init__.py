@@ -1,0 +1,35 @@
+"""The `perfwatch` command. Each command imports its work when it runs, so that `--help` stays quick."""
+
+from typing import Annotated
+
+import typer
+
+from perfwatch import __version__
+from perfwatch.cli import compare, demo, doctor, export, init, migrate, run, serve, token
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (demo.demo, init.init, doctor.doctor, compare.compare, run.run, serve.serve, export.export):
+    app.command()(command)
+app.command()(migrate.migrate)
+app.add_typer(token.app, name="token")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"perfwatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find performance, energy and cost regressions in GPU inference code."""
+
+
+def main() -> None:
+    app(prog_name="perfwatch")

@@ -1,0 +1,82 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perfwatch.cli import options, output
+
+
+def compare(
+    base: Annotated[
+        str, typer.Argument(metavar="BASE", help="A revision, or A...B to start from the merge base.")
+    ],
+    head: Annotated[
+        str | None, typer.Argument(metavar="[HEAD]", help="A revision; by default the working tree.")
+    ] = None,
+    bench: options.Bench = None,
+    tag: options.Tag = None,
+    as_json: options.Json = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 2 if anything could not be judged.")
+    ] = False,
+    budget: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Extra time for undecided cases (90s).")
+    ] = None,
+    threshold: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The smallest change to flag (1%).")
+    ] = None,
+    tolerance: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="How wide an unchanged case's interval may reach (3%)."),
+    ] = None,
+    gpu_hour_price: Annotated[
+        float | None, typer.Option(metavar="DOLLARS", help="For cost per token.")
+    ] = None,
+    project: options.Project = None,
+    build: options.Build = None,
+    python: options.Python = None,
+) -> None:
+    """Measure two revisions side by side, and say what changed.
+
+    Exits with 0 if nothing regressed, 1 on a regression or a case that newly fails, and 2 if nothing
+    could be judged.
+    """
+    with output.reporting_errors(as_json):
+        from perfwatch.analysis.cost import with_cost
+        from perfwatch.measure.git import Repository
+        from perfwatch.report.terminal import comparison_lines
+        from perfwatch.settings import Settings
+        from perfwatch.tracking.archive import open_archive
+        from perfwatch.tracking.choices import Choices
+        from perfwatch.tracking.comparing import compare_revisions
+
+        selection = options.selection_of(bench, tag)
+        flags = options.settings_from_flags(
+            budget=budget,
+            threshold=threshold,
+            tolerance=tolerance,
+            gpu_hour_price=gpu_hour_price,
+            project=project,
+            build=build,
+            python=python,
+        )
+        repository = Repository.containing(Path.cwd())
+        revisions = repository.pair(base, head)
+        choices, settings = Choices(repository, flags), Settings()
+        archive = open_archive(settings, choices.project)
+        with output.showing_progress() as progress:
+            measured = compare_revisions(*revisions, choices, selection, settings, progress)
+
+    comparison = measured.comparison
+    with output.reporting_errors():
+        try:
+            archive.save_comparison(measured)
+        finally:  # the verdict is worth having even if it could not be stored
+            if as_json:
+                print(with_cost(comparison).model_dump_json())
+            else:
+                output.show(comparison_lines(comparison))
+    if comparison.interrupted:
+        raise typer.Exit(output.EXIT_INTERRUPTED)
+    codes = {"passed": 0, "regressed": output.EXIT_REGRESSED, "unjudged": output.EXIT_UNJUDGED}
+    raise typer.Exit(codes[comparison.outcome(strict)])

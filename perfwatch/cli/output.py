@@ -1,0 +1,112 @@
+"""What commands print, and how they end."""
+
+import json
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from perfwatch.errors import PerfwatchError
+
+if TYPE_CHECKING:
+    from perfwatch.measure.progress import Progress, Step
+
+EXIT_REGRESSED = 1
+EXIT_UNJUDGED = 2
+EXIT_INTERRUPTED = 130
+
+stdout = Console(highlight=False, soft_wrap=True)
+stderr = Console(highlight=False, soft_wrap=True, stderr=True)
+
+
+def show(lines: Iterable[Text]) -> None:
+    for line in lines:
+        stdout.print(line)
+
+
+def tell(message: str, style: str = "") -> None:
+    """For progress and problems, which stay out of stdout."""
+    from perfwatch.report.terminal import plain
+
+    stderr.print(plain(message, style))
+
+
+@contextmanager
+def reporting_errors(as_json: bool = False) -> Iterator[None]:
+    """No failure of perfwatch's own may exit with 1, which means that the code regressed."""
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # how CI systems and terminals cancel
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
+    try:
+        yield
+        return
+    except (typer.Exit, BrokenPipeError):
+        raise
+    except KeyboardInterrupt:
+        message, code = "interrupted", EXIT_INTERRUPTED
+    except (PerfwatchError, OSError) as error:
+        message, code = str(error), EXIT_UNJUDGED
+    except Exception as error:
+        traceback.print_exc()
+        message, code = f"this is a bug in perfwatch: {error!r}", EXIT_UNJUDGED
+    tell(f"perfwatch: {message}", "red")
+    if as_json:
+        print(json.dumps({"error": message, "results": []}))
+    raise typer.Exit(code)
+
+
+@contextmanager
+def showing_progress() -> Iterator["Progress"]:
+    """A bar on a terminal, and a line for each step in a log."""
+    from rich import progress as bars
+    from rich.table import Column
+
+    from perfwatch.report.numbers import duration
+    from perfwatch.report.terminal import plain
+
+    def time_left(step: "Step", since: float = 0) -> str:
+        if step.seconds_left is None:
+            return ""
+        return f"{'at most' if step.at_most else 'about'} {duration(max(1, step.seconds_left - since))} left"
+
+    def log(step: "Step") -> None:
+        position = f"[{step.done + 1}/{step.total}] " if step.total else ""
+        tell(position + ", ".join(filter(None, [step.doing, time_left(step)])), "dim")
+
+    if not sys.stderr.isatty():
+        yield log
+        return
+
+    class Countdown(bars.ProgressColumn):
+        def render(self, task: bars.Task) -> Text:
+            step = task.fields.get("step")
+            return Text(time_left(step, time.monotonic() - task.fields["at"]) if step else "", style="dim")
+
+    doing = bars.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
+    columns = (bars.SpinnerColumn(), doing, bars.BarColumn(12), Countdown())
+    # Redrawing seldom, because this process shares the CPU with what it measures.
+    with bars.Progress(
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        expand=True,
+        refresh_per_second=2,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda step: bar.update(
+            task,
+            description=plain(step.doing).plain,
+            completed=step.done,
+            total=step.total or None,
+            step=step,
+            at=time.monotonic(),
+            refresh=True,
+        )

@@ -1,0 +1,88 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from perfwatch.cli import options, output
+
+if TYPE_CHECKING:
+    from perfwatch.tracking.running import Measured
+
+
+def run(
+    revisions: Annotated[
+        list[str] | None,
+        typer.Argument(help="Commits, or ranges such as v1..main; by default the working tree."),
+    ] = None,
+    bench: options.Bench = None,
+    tag: options.Tag = None,
+    as_json: options.Json = False,
+    force: Annotated[bool, typer.Option("--force", help="Measure what is stored already, too.")] = False,
+    processes: Annotated[
+        int, typer.Option(min=1, max=256, help="Trials of each case, rounded up to fours.")
+    ] = 4,
+    project: options.Project = None,
+    build: options.Build = None,
+    python: options.Python = None,
+) -> None:
+    """Measure commits and store the results, skipping what is stored.
+
+    Exits with 1 if a case failed.
+    """
+    done: list[Measured] = []
+    with output.reporting_errors(as_json):
+        from perfwatch.measure.git import Repository
+        from perfwatch.settings import Settings
+        from perfwatch.tracking.archive import open_archive
+        from perfwatch.tracking.choices import Choices
+        from perfwatch.tracking.running import HistoryJob
+
+        selection = options.selection_of(bench, tag)
+        flags = options.settings_from_flags(project=project, build=build, python=python)
+        repository = Repository.containing(Path.cwd())
+        wanted = repository.revisions(revisions) if revisions else [repository.working_tree()]
+        choices, settings = Choices(repository, flags), Settings()
+        archive = open_archive(settings, choices.project)
+        with output.showing_progress() as progress:
+            for measured in HistoryJob(
+                choices, selection, settings, archive, processes, force, progress
+            ).measure(wanted):
+                try:
+                    if measured.run:
+                        archive.save_run(measured.run)
+                finally:
+                    if not as_json:
+                        _show(measured)
+                for note in measured.notes:
+                    output.tell(note, "dim")
+                done.append(measured)
+        for note in dict.fromkeys(choices.notes):
+            output.tell(note, "dim")
+
+    runs = [measured.run for measured in done if measured.run]
+    if as_json:
+        skipped = [
+            measured.revision.sha for measured in done if not measured.run and not measured.interrupted
+        ]
+        print(json.dumps({"runs": [each.model_dump(mode="json") for each in runs], "skipped": skipped}))
+    if any(measured.interrupted for measured in done):
+        output.tell("Interrupted. What was finished is stored, and the same command measures the rest.")
+        raise typer.Exit(output.EXIT_INTERRUPTED)
+    if any(result.status == "failed" for each in runs for result in each.results):
+        raise typer.Exit(output.EXIT_REGRESSED)
+
+
+def _show(measured: "Measured") -> None:
+    from perfwatch.report.numbers import counted
+    from perfwatch.report.terminal import plain, run_lines
+
+    revision, run = measured.revision, measured.run
+    parts = [revision.short]
+    if run and revision.dirty:
+        parts.append(f"on {run.testbed.label}; uncommitted, so stored apart from history")
+    elif run:
+        parts.append(f"{run.commit.subject}, on {run.testbed.label}")
+    if measured.already_stored:
+        parts.append(f"({counted(measured.already_stored, 'case')} stored already, skipped)")
+    output.show([plain(" ".join(parts)), *(run_lines(run) if run else ())])

@@ -1,0 +1,1 @@
+"""Views of stored verdicts. The terminal and the dashboard share their words and numbers."""

@@ -1,0 +1,151 @@
+"""A comparison arranged for reading: a headline, then each case with its lines, worst first."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from perfwatch.analysis.cost import COST_METRIC, with_cost
+from perfwatch.model.comparison import ComparedRevision, Comparison, Outcome, Row
+from perfwatch.model.verdict import Verdict
+from perfwatch.report import numbers
+
+COLUMNS = ("base", "head", "change", "95% interval", "could see", "verdict")
+_ORDER = list(Verdict)
+_PER = {"energy_per_request": "/request", "energy_per_token": "/token", "energy_per_call": "/call"}
+# The first restate another metric. The second get a line of their own only when they move.
+_RESTATED = {"flop_rate", "bandwidth", "energy_per_token"}
+_BACKGROUND = {"power", "peak_memory"}
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    cells: tuple[str, ...]  # the columns before the verdict; none if there is nothing but a reason
+    verdict: Verdict
+    word: str
+    gating: bool
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class CaseView:
+    name: str
+    verdict: Verdict
+    lines: list[Line]
+    details: str
+
+
+@dataclass(frozen=True)
+class ComparisonView:
+    comparison: Comparison
+    outcome: Outcome
+    headline: str
+    cases: list[CaseView]
+    footnotes: list[str]
+
+
+def view_of(stored: Comparison) -> ComparisonView:
+    comparison = with_cost(stored)
+    by_case: dict[str, list[Row]] = {}
+    for row in comparison.results:
+        by_case.setdefault(row.case, []).append(row)
+    cases = [
+        _case_view(name, rows) for name, rows in sorted(by_case.items(), key=lambda item: _rank(item[1]))
+    ]
+    return ComparisonView(
+        comparison, comparison.outcome(), _headline(comparison), cases, _footnotes(comparison)
+    )
+
+
+def describe_revision(revision: ComparedRevision) -> str:
+    if revision.dirty:
+        return f"the working tree, on {revision.sha[:8]}"
+    label = "" if revision.sha.startswith(revision.label) else f" ({revision.label})"
+    return f"{revision.sha[:8]}{label} {revision.subject}".strip()
+
+
+def describe_counts(counts: Mapping[Verdict, int]) -> str:
+    nouns = (Verdict.REGRESSION, Verdict.IMPROVEMENT)
+    return ", ".join(
+        numbers.counted(counts[verdict], verdict) if verdict in nouns else f"{counts[verdict]:,} {verdict}"
+        for verdict in _ORDER
+        if counts.get(verdict)
+    )
+
+
+def _headline(comparison: Comparison) -> str:
+    counts = Counter(row.verdict for row in comparison.results if row.gating)
+    outcome = comparison.outcome()
+    if outcome == "regressed":
+        lead = "Regressed" if counts[Verdict.REGRESSION] else "Newly failing"
+    elif comparison.interrupted:
+        lead = "Interrupted"
+    elif outcome == "unjudged":
+        lead = "Nothing could be judged"
+    else:
+        lead = "No regression found"
+    return f"{lead}: {describe_counts(counts)}."
+
+
+def _footnotes(comparison: Comparison) -> list[str]:
+    notes = []
+    if comparison.gpu_hour_price and any(row.metric == COST_METRIC for row in comparison.results):
+        what = "GPU-hour" if comparison.testbed.accelerator else "hour of this machine"
+        notes.append(
+            f"Cost assumes ${comparison.gpu_hour_price:,.2f} per {what}, always busy (gpu_hour_price)."
+        )
+    if comparison.idle_watts and any(row.metric == "power" for row in comparison.results):
+        notes.append(
+            f"Energy is the whole card's. Idle, it drew {comparison.idle_watts:.0f} W, which is not subtracted."
+        )
+    return [*notes, *comparison.notes]
+
+
+def _rank(rows: list[Row]) -> tuple[int, float]:
+    gating = [row for row in rows if row.gating] or rows
+    return min((_ORDER.index(row.verdict), -abs(row.change or 0) * row.verdict.is_change) for row in gating)
+
+
+def _case_view(name: str, rows: list[Row]) -> CaseView:
+    def is_detail(row: Row) -> bool:
+        folded = row.metric in _RESTATED or (row.metric in _BACKGROUND and not row.verdict.is_change)
+        return folded and not row.gating
+
+    details = []
+    for row in filter(is_detail, rows):
+        if row.head is not None:
+            suffix = " peak" if row.metric == "peak_memory" else _PER.get(row.metric, "")
+            details.append(numbers.quantity(row.head, row.unit or "") + suffix)
+    if rows[0].processes:
+        details += [*filter(None, [rows[0].method]), f"{rows[0].processes} processes a side"]
+    lines = [
+        _line(row, repeats=row.reason == rows[0].reason and row is not rows[0])
+        for row in rows
+        if not is_detail(row)
+    ]
+    return CaseView(name, _ORDER[_rank(rows)[0]], lines, " · ".join(details))
+
+
+def _line(row: Row, repeats: bool) -> Line:
+    has_values = row.base is not None or row.head is not None
+    factor, unit = numbers.scale_for(row.unit or "", row.base, row.head)
+    if row.metric in _PER:
+        label = unit + _PER[row.metric]
+    elif row.metric in ("throughput", COST_METRIC) and unit:
+        label = unit
+    else:
+        label = row.metric.replace("_", " ") + (
+            f", {unit}" if has_values and unit not in ("", "unit") else ""
+        )
+    cells = (
+        *(numbers.number(None if value is None else value / factor) for value in (row.base, row.head)),
+        numbers.percent(row.change),
+        numbers.interval(row.interval),
+        numbers.percent(row.detectable, signed=False),
+    )
+    word = row.verdict.value
+    if row.verdict is Verdict.FAILED:
+        word = "newly failed" if row.newly_failed else "failed, as on the base"
+    return Line(
+        label, cells if has_values else (), row.verdict, word, row.gating, None if repeats else row.reason
+    )

@@ -1,0 +1,137 @@
+"""`perfwatch doctor`: what this machine can measure, found by measuring."""
+
+import importlib.metadata
+import platform
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from perfwatch.errors import PerfwatchError
+from perfwatch.measure.cases import Selection
+from perfwatch.measure.config import ProjectConfig
+from perfwatch.measure.git import Repository, git
+from perfwatch.measure.gpu import NoCounterError
+from perfwatch.measure.interpreter import inherited_variables
+from perfwatch.measure.machine import Machine, cpu_model
+from perfwatch.measure.progress import Progress
+from perfwatch.model.comparison import Row
+from perfwatch.settings import Settings
+from perfwatch.store.database import Database
+from perfwatch.tracking import scratch
+from perfwatch.tracking.archive import open_archive
+from perfwatch.tracking.choices import Choices
+from perfwatch.tracking.comparing import compare_revisions
+
+QUIET = 0.02  # the change that perfwatch aims to catch
+NOISE_BUDGET = 0
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    state: Literal["ok", "limited", "broken"]
+    detail: str
+
+
+def check_up(settings: Settings, progress: Progress) -> list[Finding]:
+    machine = Machine.detect(inherited_variables())
+    findings = [*_software(), *_repository_and_storage(settings), *_hardware(machine)]
+    try:
+        findings += _noise(machine, settings, progress)
+    except (PerfwatchError, OSError) as error:
+        findings.append(Finding("measuring", "broken", str(error)))
+    return findings
+
+
+def _software() -> Iterator[Finding]:
+    yield Finding("python", "ok", platform.python_version())
+    try:
+        yield Finding("git", "ok", git(Path.cwd(), "--version").removeprefix("git version "))
+    except PerfwatchError as error:
+        yield Finding("git", "broken", str(error))
+    for package in ("torch", "triton"):
+        try:
+            yield Finding(package, "ok", importlib.metadata.version(package))
+        except importlib.metadata.PackageNotFoundError:
+            yield Finding(package, "limited", "not installed; the bundled suite needs the extra `suites`")
+
+
+def _repository_and_storage(settings: Settings) -> Iterator[Finding]:
+    project = None
+    try:
+        repository = Repository.containing(Path.cwd())
+    except PerfwatchError:
+        yield Finding("suite", "limited", "not in a git repository")
+    else:
+        try:
+            choices, tree = Choices(repository, ProjectConfig()), repository.working_tree()
+            project, folder = choices.project, choices.for_revision(tree).suite_folder(tree)
+            found = (
+                f"{folder}/, stored as the project {project}"
+                if folder
+                else "none; `perfwatch init` starts one"
+            )
+            yield Finding("suite", "ok" if folder else "limited", found)
+        except PerfwatchError as error:
+            yield Finding("suite", "broken", str(error))
+    try:
+        if settings.server is None:
+            yield Finding("storage", "ok", str(Database.open(settings.database_url)))
+        elif project is None:
+            yield Finding("storage", "limited", "PERFWATCH_SERVER is untried, for lack of a project")
+        else:
+            open_archive(settings, project)
+            yield Finding("storage", "ok", "PERFWATCH_SERVER accepts the token")
+    except (PerfwatchError, OSError) as error:
+        yield Finding("storage", "broken", str(error))
+
+
+def _hardware(machine: Machine) -> Iterator[Finding]:
+    yield Finding("cpu", "ok", cpu_model())
+    gpu = machine.gpu
+    if gpu is None:
+        yield Finding("gpu", "limited", f"none ({machine.why_no_gpu}); wall time is measured on the CPU")
+        yield Finding("energy", "limited", "unavailable: no GPU")
+        return
+    facts = ", ".join(
+        f"{name.replace('_', ' ')} {value}" for name, value in gpu.facts().items() if name != "gpu"
+    )
+    yield Finding("gpu", "ok", f"{gpu.name}, {gpu.uuid}, {facts}")
+    if pids := gpu.read().pids:
+        yield Finding("other tenants", "limited", f"pid {', '.join(map(str, pids))} would void trials")
+    try:
+        gpu.millijoules()
+        yield Finding("energy", "ok", "NVML's counter can be read")
+    except NoCounterError as error:
+        yield Finding("energy", "limited", f"unavailable: {error}")
+
+
+def _noise(machine: Machine, settings: Settings, progress: Progress) -> list[Finding]:
+    """Compares a commit with itself, by the path that every comparison takes."""
+    with tempfile.TemporaryDirectory(prefix="perfwatch-doctor-") as folder:
+        repository = scratch.create_repository(Path(folder, "repository"))
+        revision = scratch.commit(repository, "Noise", {"benchmarks/noise.py": scratch.template("noise.py")})
+        choices = Choices(repository, ProjectConfig(budget=NOISE_BUDGET, preload=None if machine.gpu else []))
+        selection = Selection() if machine.gpu else Selection([re.compile("cpu")])
+        apart = settings.model_copy(update={"cache_dir": Path(folder, "cache")})
+        measured = compare_revisions(revision, revision, choices, selection, apart, progress, machine)
+    if measured.comparison.interrupted:
+        raise KeyboardInterrupt
+    findings = [_noise_finding(row) for row in measured.comparison.results if row.gating]
+    if machine.idle_watts:
+        findings.append(Finding("idle power", "ok", f"{machine.idle_watts:.0f} W"))
+    return findings
+
+
+def _noise_finding(row: Row) -> Finding:
+    subject = "energy noise" if row.unit == "J" else "cpu noise" if "cpu" in row.benchmark else "gpu noise"
+    if row.detectable is None or row.interval is None:
+        return Finding(subject, "broken" if row.newly_failed else "limited", f"{row.verdict}: {row.reason}")
+    margin = (row.interval[1] - row.interval[0]) / 2
+    detail = f"± {margin:.1%} from {row.processes} processes a side, enough to see a change of {row.detectable:.1%}"
+    if row.detectable <= QUIET:
+        return Finding(subject, "ok", detail)
+    return Finding(subject, "limited", f"{detail}; smaller ones take more processes and time")

@@ -1,0 +1,38 @@
+"""Throwaway git repositories, for the demo and the doctor."""
+
+import os
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+
+from perfwatch.errors import PerfwatchError
+from perfwatch.measure.git import Repository, Revision, git
+
+# The user's own configuration may sign commits or run hooks.
+_ISOLATED = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    **{f"GIT_{who}_NAME": "perfwatch" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_EMAIL": "perfwatch@localhost" for who in ("AUTHOR", "COMMITTER")},
+}
+
+
+def template(name: str) -> str:
+    return (files("perfwatch.tracking") / "templates" / f"{name}.template").read_text()
+
+
+def create_repository(folder: Path) -> Repository:
+    if folder.exists() and any(folder.iterdir()):
+        raise PerfwatchError(f"{folder} is not empty")
+    folder.mkdir(parents=True, exist_ok=True)
+    git(folder, "init", "--quiet", "--initial-branch=main", variables=_ISOLATED)
+    return Repository(folder.resolve())
+
+
+def commit(repository: Repository, subject: str, contents: Mapping[str, str]) -> Revision:
+    for name, text in contents.items():
+        (repository.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (repository.root / name).write_text(text)
+    git(repository.root, "add", "--force", "--", *contents, variables=_ISOLATED)
+    git(repository.root, "commit", "--quiet", "--message", subject, variables=_ISOLATED)
+    return repository.revision(repository.git("rev-parse", "HEAD"))

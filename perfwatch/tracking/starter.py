@@ -1,0 +1,27 @@
+"""`perfwatch init`: the files that a repository needs to be measured."""
+
+from pathlib import Path
+
+from perfwatch.measure.config import USUAL_SUITE_FOLDERS, ProjectConfig, config_of_folder
+from perfwatch.tracking.scratch import template
+
+
+def start_suite(root: Path) -> list[str]:
+    """Writes what is missing, and returns a line about each thing."""
+    config = config_of_folder(root)
+    folders = (config.benchmark_dir,) if config.benchmark_dir else USUAL_SUITE_FOLDERS
+    existing = [folder for folder in folders if any((root / folder).rglob("*.py"))]
+    lines, wanted = [], {}
+    if existing:
+        lines.append(f"Kept the suite in {existing[0]}/")
+    else:
+        wanted = {f"{folders[0]}/__init__.py": "", f"{folders[0]}/example.py": template("example.py")}
+    if (root / "perfwatch.toml").exists() or config != ProjectConfig():
+        lines.append("Kept the settings")
+    else:
+        wanted["perfwatch.toml"] = template("perfwatch.toml")
+    for name, text in wanted.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+        lines.append(f"Wrote {name}")
+    return lines

@@ -1,0 +1,7 @@
+"""perfwatch's first suite. It runs under `asv run` too."""
+
+import sys
+from pathlib import Path
+
+# asv puts nothing on the path. Under perfwatch, each side's own suites/ folder is there already.
+sys.path.append(str(Path(__file__).parent.parent))
