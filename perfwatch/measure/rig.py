@@ -138,9 +138,12 @@ class Rig:
         files = {role: self._cache_folder(case, role) for role, _ in slots}
         workers = {}
         for role, number in slots:
-            workers[role, number] = self._shared.pop((role, number), None) or self._launcher.start(
-                self._sides[role], number, preload=case.kind != "peakmem", files=files[role]
-            )
+            if (role, number) in self._shared:
+                workers[role, number] = self._shared.pop((role, number))
+            else:
+                workers[role, number] = self._launcher.start(
+                    self._sides[role], number, preload=case.kind != "peakmem", files=files[role]
+                )
         group = Group(case, workers, case.timeout or self._config.timeout)
         try:
             yield group

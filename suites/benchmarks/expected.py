@@ -18,7 +18,7 @@ def attention(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     scores = query.float() @ keys.mT / query.shape[-1] ** 0.5
     queries, tokens = scores.shape[-2:]
     future = torch.ones_like(scores[0, 0], dtype=torch.bool).triu(tokens - queries + 1)
-    return scores.masked_fill(future, -torch.inf).softmax(-1) @ values
+    return torch.softmax(scores.masked_fill(future, -torch.inf), -1) @ values
 
 
 def next_logits(model: Any, tokens: Tensor) -> Tensor:

@@ -58,11 +58,12 @@ class DecodeAttention:
         self.query = random_tensor(batch, HEADS, HEAD_SIZE)
         self.keys, self.values = (random_tensor(batch, KV_HEADS, context, HEAD_SIZE) for _ in range(2))
 
+    def expected_output(self, batch: int, context: int) -> Tensor:
+        return expected.attention(self.query.unsqueeze(2), self.keys, self.values).squeeze(2)
+
     @bench.kernel(
         bytes=lambda self, *_: self.keys.nbytes + self.values.nbytes,
-        reference=lambda self, *_: expected.attention(self.query[:, :, None], self.keys, self.values)[
-            :, :, 0
-        ],
+        reference=expected_output,
     )
     def time_attention(self, batch: int, context: int) -> Tensor:
         return decode_attention(self.query, self.keys, self.values)
