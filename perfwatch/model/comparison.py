@@ -18,7 +18,7 @@ class Row(Document):
     """The verdict on one metric of one case. Changes are shares: 0.02 is 2%."""
 
     benchmark: Name
-    params: Params = {}
+    params: Params = Field(default={})
     metric: Name
     verdict: Verdict
     change: float | None = Field(default=None, description="head ÷ base − 1.")

@@ -1,30 +1,54 @@
 """Field types and limits that the documents share."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 
-LONGEST_NAME = 500
+LONGEST_NAME = 500  # at four bytes a character, still fits a Postgres index
 LONGEST_TEXT = 4000
-LARGEST_VALUE = 1e100  # leaves room to convert, sum and square without overflow
 
-_NO_NUL = r"^[^\x00]*$"  # Postgres cannot store it
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:  # Postgres cannot store it
+        raise ValueError("text cannot hold a NUL character")
+    return text
+
+
+def _full_hash(sha: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", sha):
+        raise ValueError("give the full hash: 40 or 64 hexadecimal digits")
+    return sha.lower()
 
 
 def _in_utc(moment: datetime) -> datetime:
-    if not 1900 <= moment.year <= 9000:
+    if not datetime(1900, 1, 1, tzinfo=UTC) <= moment < datetime(9000, 1, 1, tzinfo=UTC):
         raise ValueError("the year must lie between 1900 and 9000")
     return moment.astimezone(UTC)
 
 
-Name = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME, pattern=_NO_NUL)]
-Text = Annotated[str, StringConstraints(max_length=LONGEST_TEXT, pattern=_NO_NUL)]
-Sha = Annotated[str, StringConstraints(pattern=r"^([0-9a-fA-F]{40}|[0-9a-fA-F]{64})$", to_lower=True)]
-Value = Annotated[float, Field(strict=True, ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
+def _spelled_as_in_python(value: object) -> object:
+    """So that an uploaded `true` names the same case as a measured `True`."""
+    return str(value) if value is None or isinstance(value, bool) else value
+
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME), AfterValidator(_without_nul)]
+Text = Annotated[str, StringConstraints(max_length=LONGEST_TEXT), AfterValidator(_without_nul)]
+Scalar = Annotated[Text, BeforeValidator(_spelled_as_in_python)]
+Sha = Annotated[str, AfterValidator(_full_hash), Field(description="A full commit hash.")]
+Value = Annotated[float, Field(strict=True)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
-Params = Annotated[dict[Name, Text], Field(max_length=50)]
+Params = Annotated[dict[Name, Scalar], Field(max_length=50)]
 
 
 class Document(BaseModel):

@@ -2,14 +2,16 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from perfwatch.model.fields import (
+    LONGEST_NAME,
     Count,
     Document,
     Moment,
     Name,
     Params,
+    Scalar,
     Sha,
     Text,
     Value,
@@ -20,6 +22,7 @@ from perfwatch.model.units import Better, to_base, usual_direction
 
 MOST_RESULTS = 50_000
 MOST_ANCESTORS = 10_000
+LARGEST_SAMPLE = 1e100  # leaves room to sum and square without overflow
 _NEVER_NEGATIVE = {"s", "J", "W", "B/s", "FLOP/s", "tokens/s"}
 
 Status = Literal["ok", "failed", "skipped", "unavailable"]
@@ -49,8 +52,11 @@ class Commit(Document):
 class Testbed(Document):
     """A class of hardware. Never a host."""
 
+    # A name pasted from nvidia-smi keeps its newline, which would start a testbed of its own.
+    model_config = ConfigDict(str_strip_whitespace=True)
+
     accelerator: Name | None = None
-    count: Count = Field(default=1, ge=1, description="How many accelerators were used.")
+    count: int = Field(default=1, ge=1, le=1_000_000, description="How many accelerators were used.")
     cpu: Name | None = None
     name: Name | None = Field(default=None, description="Replaces the label made from the hardware.")
 
@@ -82,7 +88,7 @@ class Result(Document):
     """One metric of one case. Validation converts it to its base unit."""
 
     benchmark: Name
-    params: Params = {}
+    params: Params = Field(default={})
     metric: Name
     unit: Name | None = None
     better: Better | None = Field(default=None, description="If left out, it follows from the unit.")
@@ -108,12 +114,16 @@ class Result(Document):
         if self.unit is None:
             return self
         self.unit, factor = to_base(self.unit)
+        if not 0 < len(self.unit) <= LONGEST_NAME:
+            raise ValueError("the unit is blank, or too long")
         if factor != 1:
             self.trials = [[sample * factor for sample in trial] for trial in self.trials]
         if "better" not in self.model_fields_set:
             self.better = usual_direction(self.unit)
         if self.unit in _NEVER_NEGATIVE and any(min(trial) < 0 for trial in self.trials):
             raise ValueError(f"trials in {self.unit} cannot be negative")
+        if any(max(map(abs, trial)) > LARGEST_SAMPLE for trial in self.trials):
+            raise ValueError(f"samples must lie within ±{LARGEST_SAMPLE} {self.unit}")
         return self
 
 
@@ -123,7 +133,7 @@ class Run(Document):
     project: Name
     commit: Commit
     testbed: Testbed
-    environment: dict[Name, Text] = Field(default={}, max_length=2000)
+    environment: dict[Name, Scalar] = Field(default={}, max_length=2000)
     purpose: Purpose = "history"
     comparison: Name | None = None
     side: Role | None = None
