@@ -94,6 +94,8 @@ def upgrade() -> None:
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("commit_id", sa.Integer(), nullable=False),
         sa.Column("ancestor_count", sa.Integer(), nullable=False),
+        sa.Column("commit_time", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("commit_subject", sa.Text(), nullable=True),
         sa.Column("branch", sa.Text(), nullable=True),
         sa.Column("testbed_id", sa.Integer(), nullable=False),
         sa.Column("hardware", sa.JSON(), nullable=False),
@@ -115,6 +117,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("project_id", "public_id", name=op.f("uq_runs_project_id_public_id")),
     )
     op.create_index(op.f("ix_runs_commit_id_testbed_id"), "runs", ["commit_id", "testbed_id"], unique=False)
+    op.create_index(op.f("ix_runs_project_id_id"), "runs", ["project_id", "id"], unique=False)
     op.create_table(
         "series",
         sa.Column("id", sa.Integer(), nullable=False),

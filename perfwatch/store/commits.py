@@ -22,6 +22,10 @@ def save(connection: Connection, project_id: int, commit: Commit) -> int:
     for sha, parent in known.items():
         if parent and parents[sha] and parent != parents[sha]:
             raise ConflictError(f"commit.ancestors: the first parent of {sha} is stored as {parent}")
+    learned = [{"child": sha, "parent": parents[sha]} for sha in known if parents[sha] and not known[sha]]
+    # Only a new link from a stored commit can close a loop, and only through the chain's far end.
+    if learned and (looped := parents.keys() & ancestors(connection, project_id, chain[-1])):
+        raise ConflictError(f"commit.ancestors: {min(looped)} would become its own ancestor")
 
     if new := [
         {"project_id": project_id, "sha": sha, "parent_sha": parents[sha]}
@@ -29,9 +33,7 @@ def save(connection: Connection, project_id: int, commit: Commit) -> int:
         if sha not in known
     ]:
         connection.execute(insert(commits), new)
-    if learned := [
-        {"child": sha, "parent": parents[sha]} for sha in known if parents[sha] and not known[sha]
-    ]:
+    if learned:
         link = update(commits).where(ours, commits.c.sha == bindparam("child"))
         connection.execute(link.values(parent_sha=bindparam("parent")), learned)
     describe = (
@@ -45,16 +47,13 @@ def save(connection: Connection, project_id: int, commit: Commit) -> int:
     return int(connection.execute(describe.returning(commits.c.id)).scalar_one())
 
 
-def ancestors(connection: Connection, project_id: int, sha: str, count: int) -> list[str]:
-    ours = commits.c.project_id == project_id
-    chain = (
-        select(commits.c.parent_sha, literal(1).label("depth"))
-        .where(ours, commits.c.sha == sha)
-        .cte(recursive=True)
-    )
-    chain = chain.union_all(
-        select(commits.c.parent_sha, chain.c.depth + 1).where(
-            ours, commits.c.sha == chain.c.parent_sha, chain.c.depth < count
-        )
-    )
-    return list(connection.scalars(select(chain.c.parent_sha).order_by(chain.c.depth)))[:count]
+def ancestors(connection: Connection, project_id: int, sha: str, count: int | None = None) -> list[str]:
+    """The first-parent chain, nearest first: `count` commits, or all that are known."""
+    parent = select(commits.c.parent_sha).where(commits.c.project_id == project_id)
+    chain = parent.add_columns(literal(1).label("depth")).where(commits.c.sha == sha).cte(recursive=True)
+    # A subquery always uses the index. As a join, Postgres may scan the project's commits at every step.
+    next_parent = parent.where(commits.c.sha == chain.c.parent_sha).correlate(chain).scalar_subquery()
+    step = select(next_parent, chain.c.depth + 1).where(chain.c.parent_sha.is_not(None))
+    chain = chain.union_all(step if count is None else step.where(chain.c.depth < count))
+    nearest_first = select(chain.c.parent_sha).where(chain.c.parent_sha.is_not(None)).order_by(chain.c.depth)
+    return list(connection.scalars(nearest_first.limit(count)))

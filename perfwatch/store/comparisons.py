@@ -8,7 +8,7 @@ from sqlalchemy import Connection, insert, select
 from perfwatch.errors import ConflictError, NotFoundError
 from perfwatch.model.comparison import Comparison, ComparisonSummary, ComparisonWithRuns, Row
 from perfwatch.store import runs
-from perfwatch.store.interning import digest_of, intern
+from perfwatch.store.interning import digest_of, insert_if_absent, intern
 from perfwatch.store.projects import lock_project
 from perfwatch.store.tables import cases, comparisons, projects, verdicts
 
@@ -20,14 +20,15 @@ def save(connection: Connection, measured: ComparisonWithRuns) -> bool:
     comparison = measured.comparison
     project_id = lock_project(connection, comparison.project)
     digest = digest_of(measured.model_dump(mode="json", exclude_defaults=True))
+    taken = ConflictError(f"comparison.id: {comparison.id!r} already names another comparison")
     if earlier := connection.scalar(
         select(comparisons.c.digest).where(comparisons.c.public_id == comparison.id)
     ):
         if earlier != digest:
-            raise ConflictError(f"comparison.id: {comparison.id!r} already names another comparison")
+            raise taken
         return False
 
-    new = insert(comparisons).values(
+    new = insert_if_absent(connection, comparisons).values(
         public_id=comparison.id,
         project_id=project_id,
         digest=digest,
@@ -38,7 +39,9 @@ def save(connection: Connection, measured: ComparisonWithRuns) -> bool:
         counts=Counter(row.verdict.value for row in comparison.results if row.gating),
         header=comparison.model_dump(mode="json", exclude={"results"}),
     )
-    comparison_id = connection.execute(new.returning(comparisons.c.id)).scalar_one()
+    comparison_id = connection.scalar(new.returning(comparisons.c.id))
+    if comparison_id is None:  # by another project, just now
+        raise taken
     identities = [{"benchmark": row.benchmark, "params": row.params} for row in comparison.results]
     case_ids = intern(connection, cases, project_id, identities)
     rows = [

@@ -12,6 +12,7 @@ from alembic.script import ScriptDirectory
 from filelock import FileLock
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from perfwatch.bundled import bundled
 from perfwatch.errors import StorageError
@@ -19,6 +20,7 @@ from perfwatch.errors import StorageError
 SQLITE_BUSY_SECONDS = 60
 POSTGRES_CONNECT_SECONDS = 10
 MIGRATION_LOCK = 0x70657266  # any number that nothing else in the database locks
+_URL_ADVICE = "PERFWATCH_DATABASE_URL must look like sqlite:///results.db or postgresql://user@host/name"
 
 
 class Database:
@@ -58,8 +60,13 @@ class Database:
 
     def migrate(self) -> None:
         self._revision()
-        with self.writing() as connection:
-            if not self._is_sqlite:
+        with self._explained(), self._engine.begin() as connection:
+            if self._is_sqlite:
+                # SQLite alters a table by dropping it, which would cascade to every row that refers to it.
+                connection.detach()  # so that no later query gets this connection
+                connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
                 connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
             config = _alembic_config()
             config.attributes["connection"] = connection
@@ -87,32 +94,41 @@ class Database:
             yield
         except IntegrityError:
             raise  # a bug in perfwatch, not a fault of the database
-        except (DBAPIError, sqlite3.Error) as error:
+        except (DBAPIError, PoolTimeoutError, sqlite3.Error) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise StorageError(f"cannot use the database {self}: {cause}") from error
 
 
 def _parse(url: str) -> URL:
-    advice = "PERFWATCH_DATABASE_URL must look like sqlite:///results.db or postgresql://user@host/name"
     try:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
-        raise StorageError(advice) from None
+        raise StorageError(_URL_ADVICE) from None
+    if "@" in (parsed.host or ""):  # the rest of a password, which messages would then show
+        raise StorageError("PERFWATCH_DATABASE_URL: write an @ in a password as %40")
     if parsed.get_backend_name() in ("postgres", "postgresql"):
         return parsed.set(drivername="postgresql+psycopg")
     if parsed.get_backend_name() != "sqlite" or parsed.host or parsed.database in (None, "", ":memory:"):
-        raise StorageError(advice)
+        raise StorageError(_URL_ADVICE)
     return URL.create("sqlite", database=str(Path(str(parsed.database)).expanduser().absolute()))
 
 
 def _postgres_engine(url: URL) -> Engine:
     timeout = url.query.get("connect_timeout", POSTGRES_CONNECT_SECONDS)
-    return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": timeout})
+    # Left to a cluster made in the C locale, the encoding would be none, and text would come back as bytes.
+    arguments = {"connect_timeout": timeout, "client_encoding": "utf8"}
+    try:
+        return create_engine(url, pool_pre_ping=True, connect_args=arguments)
+    except ArgumentError:
+        raise StorageError(_URL_ADVICE) from None
 
 
 def _sqlite_engine(url: URL) -> Engine:
     file = Path(str(url.database))
-    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"cannot use the database {file}: cannot make its folder: {error}") from None
     engine = create_engine(url, connect_args={"timeout": SQLITE_BUSY_SECONDS, "isolation_level": None})
 
     @event.listens_for(engine, "connect")

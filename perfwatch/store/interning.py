@@ -5,7 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Table, insert, select
+from sqlalchemy import Connection, Insert, Table, insert, select
+from sqlalchemy.dialects import postgresql, sqlite
 
 Item = TypeVar("Item")
 BATCH = 2000  # well under either database's limit on bound parameters
@@ -17,6 +18,13 @@ def digest_of(value: Any) -> bytes:
 
 def batches(items: Sequence[Item]) -> list[Sequence[Item]]:
     return [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
+
+
+def insert_if_absent(connection: Connection, table: Table) -> Insert:
+    """For rows that no lock guards: the loser of a race adds nothing, and does not fail."""
+    if connection.dialect.name == "sqlite":
+        return sqlite.insert(table).on_conflict_do_nothing()
+    return postgresql.insert(table).on_conflict_do_nothing()
 
 
 def intern(

@@ -5,8 +5,8 @@ import secrets
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, insert, select
-from sqlalchemy.dialects import postgresql, sqlite
 
+from perfwatch.store.interning import insert_if_absent
 from perfwatch.store.tables import projects, tokens
 
 TOKEN_PREFIX = "pw_"  # lets secret scanners know one
@@ -16,9 +16,8 @@ def lock_project(connection: Connection, name: str) -> int:
     """Creates it if need be, and makes other writers to it wait until this transaction ends."""
     locked = select(projects.c.id).where(projects.c.name == name).with_for_update(key_share=True)
     if (found := connection.scalar(locked)) is None:
-        dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-        new = dialect.insert(projects).values(name=name, created_at=datetime.now(UTC))
-        connection.execute(new.on_conflict_do_nothing())
+        new = insert_if_absent(connection, projects)
+        connection.execute(new.values(name=name, created_at=datetime.now(UTC)))
         found = connection.execute(locked).scalar_one()
     return int(found)
 

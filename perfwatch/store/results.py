@@ -78,7 +78,7 @@ def _summary(result: Result) -> dict[str, Any]:
 
 
 def _series_ids(connection: Connection, run: Run, testbed_id: int, case_ids: Sequence[int]) -> list[int]:
-    found = {}
+    found: dict[tuple[int, str], Any] = {}
     for batch in batches(sorted(set(case_ids))):
         query = select(series).where(series.c.testbed_id == testbed_id, series.c.case_id.in_(batch))
         found |= {(row.case_id, row.metric): row for row in connection.execute(query)}
@@ -101,8 +101,9 @@ def _series_ids(connection: Connection, run: Run, testbed_id: int, case_ids: Seq
             firsts.append({"series_id": row.id, "new_unit": result.unit, "new_better": result.better})
         elif (row.unit, row.better) != (result.unit, result.better):
             field = "unit" if row.unit != result.unit else "better"
+            name = case_name(result.benchmark, result.params)
             raise ConflictError(
-                f"results.{position}.{field}: {result.metric} of {case_name(result.benchmark, result.params)} "
+                f"results.{position}.{field}: {result.metric} of {name} "
                 f"is stored with {getattr(row, field)!r}, not {getattr(result, field)!r}; give it a new name"
             )
     if firsts:

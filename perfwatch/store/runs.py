@@ -44,6 +44,8 @@ def save(connection: Connection, run: Run) -> Saved:
         digest=digest,
         commit_id=commits.save(connection, project_id, run.commit),
         ancestor_count=len(run.commit.ancestors),
+        commit_time=run.commit.time,
+        commit_subject=run.commit.subject,
         branch=run.commit.branch,
         testbed_id=testbed_id,
         hardware=run.testbed.model_dump(exclude_defaults=True),
@@ -67,33 +69,42 @@ def content_digest(run: Run) -> bytes:
     return digest_of(content)
 
 
-def load_all(connection: Connection, project: str) -> Iterator[Run]:
-    """In the order of their arrival, one in memory at a time."""
+def load_all(connection: Connection, project: str, after: str | None = None) -> Iterator[Run]:
+    """In the order of their arrival, one in memory at a time. `after` is the id of a run to resume from."""
     project_id = connection.scalar(select(projects.c.id).where(projects.c.name == project))
     if project_id is None:
         names = ", ".join(connection.scalars(select(projects.c.name).order_by(projects.c.name).limit(20)))
         raise NotFoundError(f"there is no project {project!r}. Stored projects: {names or 'none'}")
-    commit = tables.commits.c
-    described = select(runs, commit.sha, commit.time, commit.subject, environments.c.facts).select_from(
-        runs.join(tables.commits).join(environments, runs.c.environment_id == environments.c.id)
+    ids = select(runs.c.id).where(runs.c.project_id == project_id).order_by(runs.c.id).limit(1)
+    last = 0 if after is None else connection.scalar(ids.where(runs.c.public_id == after))
+    if last is None:
+        raise NotFoundError(f"there is no run {after!r}")
+    while last := connection.scalar(ids.where(runs.c.id > last)):
+        yield _load(connection, project, last)
+
+
+def _load(connection: Connection, project: str, run_id: int) -> Run:
+    row = connection.execute(
+        select(runs, tables.commits.c.sha, environments.c.facts)
+        .select_from(runs.join(tables.commits).join(environments, runs.c.environment_id == environments.c.id))
+        .where(runs.c.id == run_id)
+    ).one()
+    return Run(
+        format="perfwatch.run/1",
+        id=row.public_id,
+        project=project,
+        commit=Commit(
+            sha=row.sha,
+            ancestors=commits.ancestors(connection, row.project_id, row.sha, row.ancestor_count),
+            branch=row.branch,
+            time=row.commit_time,
+            subject=row.commit_subject,
+        ),
+        testbed=row.hardware,
+        environment=row.facts,
+        results=results.load(connection, run_id),
+        **{name: getattr(row, name) for name in _COPIED},
     )
-    for run_id in connection.scalars(
-        select(runs.c.id).where(runs.c.project_id == project_id).order_by(runs.c.id)
-    ).all():
-        row = connection.execute(described.where(runs.c.id == run_id)).one()
-        ancestors = commits.ancestors(connection, project_id, row.sha, row.ancestor_count)
-        yield Run(
-            format="perfwatch.run/1",
-            id=row.public_id,
-            project=project,
-            commit=Commit(
-                sha=row.sha, ancestors=ancestors, branch=row.branch, time=row.time, subject=row.subject
-            ),
-            testbed=row.hardware,
-            environment=row.facts,
-            results=results.load(connection, run_id),
-            **{name: getattr(row, name) for name in _COPIED},
-        )
 
 
 def stored_cases(connection: Connection, project: str, sha: str, testbed: str) -> list[StoredCase]:

@@ -59,7 +59,7 @@ def _refers(name: str, table: str, *, nullable: bool = False) -> Column[int]:
 
 
 def _interned(name: str, *columns: Column[Any]) -> Table:
-    """Stores each distinct value once for each project, found by a digest: the value may be too long to index."""
+    """Holds each of a project's values once, found by a digest: a value may be too long to index."""
     return Table(
         name,
         metadata,
@@ -151,7 +151,10 @@ runs = Table(
     _required("public_id", Text),
     _required("digest", LargeBinary),
     _refers("commit_id", "commits"),
+    # What this run said of its commit, which may be less than is known, so that export can repeat it.
     _required("ancestor_count", Integer),
+    Column("commit_time", UtcDateTime),
+    Column("commit_subject", Text),
     Column("branch", Text),
     _refers("testbed_id", "testbeds"),
     _required("hardware", JSON),
@@ -167,6 +170,7 @@ runs = Table(
     _required("received_at", UtcDateTime),
     UniqueConstraint("project_id", "public_id"),
     Index(None, "commit_id", "testbed_id"),
+    Index(None, "project_id", "id"),
 )
 
 # The widest columns come first, so that Postgres pads none.
