@@ -21,9 +21,12 @@ def number(value: float | None) -> str:
     if value is None:
         return NOTHING
     if value and not 1e-4 <= abs(value) < 1e9:
-        return f"{value:.3e}"
-    decimals = max(0, 3 - math.floor(math.log10(abs(value)))) if value else 0
-    return f"{value:,.{decimals}f}"
+        text = f"{abs(value):.3e}"
+    else:
+        rounded = float(f"{abs(value):.4g}")  # 9.9999 becomes 10.00, and not 10.000
+        decimals = max(0, 3 - math.floor(math.log10(rounded))) if value else 0
+        text = f"{abs(value):,.{decimals}f}"
+    return f"−{text}" if value < 0 else text
 
 
 def quantity(value: float, unit: str) -> str:
@@ -34,8 +37,8 @@ def quantity(value: float, unit: str) -> str:
 def percent(share: float | None, signed: bool = True) -> str:
     if share is None:
         return NOTHING
-    if share >= 100:
-        return ">9999%"
+    if abs(share) >= 100:
+        return ">9999%" if share > 0 else "<−9999%"
     text = f"{share * 100:{'+' if signed else ''}z.{1 if abs(share) < 1 else 0}f}%"
     return text.replace("-", "−")
 

@@ -2,9 +2,9 @@
 
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from rich.cells import cell_len
+from rich.cells import set_cell_size
 from rich.text import Text
 
 from perfwatch.model.comparison import Comparison
@@ -24,46 +24,58 @@ _STYLES = {
     Verdict.GONE: "cyan",
 }
 _HEADLINES = {"regressed": "bold red", "passed": "bold green", "unjudged": "bold yellow"}
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# Controls other than the newline; what reorders or breaks a line; and bytes of a file name that is not UTF-8.
+_UNSAFE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def plain(text: str, style: str = "") -> Text:
     """Escape sequences in a name or an error must not reach the terminal."""
-    return Text(_CONTROL.sub(" ", text), style=style)
+    return Text(_UNSAFE.sub(" ", text), style=style)
+
+
+def _one_line(text: str, style: str = "") -> Text:
+    """A name must not start a line of its own, which could pass for a verdict."""
+    return plain(text.replace("\n", " "), style)
+
+
+def _padded(name: str, width: int) -> str:
+    return set_cell_size(_one_line(name).plain, width)
+
+
+def _widest(names: Iterable[str]) -> int:
+    return max((_one_line(name).cell_len for name in names), default=0)
 
 
 def comparison_lines(comparison: Comparison) -> Iterator[Text]:
     view = view_of(comparison)
-    yield plain(f"base  {describe_revision(comparison.base)}")
-    yield plain(f"head  {describe_revision(comparison.head)}")
-    yield plain(f"on    {comparison.testbed.label}, in {numbers.duration(comparison.seconds)}")
+    yield _one_line(f"base  {describe_revision(comparison.base)}")
+    yield _one_line(f"head  {describe_revision(comparison.head)}")
+    yield _one_line(f"on    {comparison.testbed.label}, in {numbers.duration(comparison.seconds)}")
     yield Text()
 
     lines = [line for case in view.cases for line in case.lines]
-    label_width = max((cell_len(line.label) for line in lines), default=0)
-    widths = [
-        max(map(cell_len, column))
-        for column in zip(COLUMNS, *(n.cells for n in lines if n.cells), strict=False)
-    ]
-    if any(line.cells for line in lines):
+    label_width = _widest(line.label for line in lines)
+    table = [line.cells for line in lines if line.cells]
+    widths = [_widest(column) for column in zip(COLUMNS[:-1], *table, strict=True)]
+    if table:
         titles = "  ".join(title.rjust(width) for title, width in zip(COLUMNS[:-1], widths, strict=True))
         yield Text(f"  {'':{label_width}}  {titles}  {COLUMNS[-1]}", style="dim")
     for case in view.cases:
-        yield plain(case.name.replace("\n", " "), "bold")
+        yield _one_line(case.name, "bold")
         for line in case.lines:
             yield _metric_line(line, label_width, widths)
         if case.details:
-            yield plain(f"  {case.details}", "dim")
+            yield _one_line(f"  {case.details}", "dim")
     yield Text()
     for note in view.footnotes:
-        yield plain(note, "dim")
+        yield plain(note.replace("\n", "\n  "), "dim")
     yield plain(view.headline, _HEADLINES[view.outcome])
 
 
 def _metric_line(line: Line, label_width: int, widths: list[int]) -> Text:
     cells = "".join(f"{cell:>{width}}  " for cell, width in zip(line.cells, widths, strict=False))
     style = _STYLES.get(line.verdict, "")
-    text = plain(f"  {line.label:{label_width}}  {cells}")
+    text = Text(f"  {_padded(line.label, label_width)}  {cells}")
     text.append(line.word, style=style if line.gating else style.replace("bold", "").strip() + " dim")
     if line.reason:
         reason = line.reason.replace("\n", "\n    ")
@@ -76,20 +88,23 @@ def run_lines(run: Run) -> Iterator[Text]:
     for result in run.results:
         by_case.setdefault(case_name(result.benchmark, result.params), []).append(result)
     for name, results in by_case.items():
-        yield plain(f"  {name}", "bold")
-        width = max(len(result.metric) for result in results)
+        yield _one_line(f"  {name}", "bold")
+        width = _widest(result.metric for result in results)
         for result in sorted(results, key=lambda result: not result.gating):
             style = "red" if result.status == "failed" else "" if result.gating else "dim"
-            yield plain(f"    {result.metric:{width}}  {_describe(result)}", style)
+            description = _describe(result).replace("\n", "\n      ")
+            yield plain(f"    {_padded(result.metric, width)}  {description}", style)
 
 
 def _describe(result: Result) -> str:
     if result.status != "ok":
-        return f"{result.status}: {result.reason}".replace("\n", "\n      ")
+        return f"{result.status}: {result.reason}" if result.reason else result.status
     medians = [statistics.median(trial) for trial in result.trials]
     middle = statistics.median(medians)
     text = numbers.quantity(middle, result.unit or "")
     if result.gating and len(medians) > 1 and middle:
         spread = numbers.percent(statistics.stdev(medians) / abs(middle), signed=False)
-        text += f"  ± {spread} between {len(medians)} processes, {result.method}"
+        text += f"  ± {spread} between {len(medians)} processes"
+        if result.method:
+            text += f", {result.method}"
     return text

@@ -84,7 +84,7 @@ def _headline(comparison: Comparison) -> str:
         lead = "Nothing could be judged"
     else:
         lead = "No regression found"
-    return f"{lead}: {describe_counts(counts)}."
+    return f"{lead}: {describe_counts(counts)}." if counts else f"{lead}."
 
 
 def _footnotes(comparison: Comparison) -> list[str]:
@@ -95,9 +95,8 @@ def _footnotes(comparison: Comparison) -> list[str]:
             f"Cost assumes ${comparison.gpu_hour_price:,.2f} per {what}, always busy (gpu_hour_price)."
         )
     if comparison.idle_watts and any(row.metric == "power" for row in comparison.results):
-        notes.append(
-            f"Energy is the whole card's. Idle, it drew {comparison.idle_watts:.0f} W, which is not subtracted."
-        )
+        idle = f"{comparison.idle_watts:.0f} W"
+        notes.append(f"Energy is the whole card's. Idle, it drew {idle}, which is not subtracted.")
     return [*notes, *comparison.notes]
 
 

@@ -1,0 +1,112 @@
+import io
+
+import pytest
+from rich.cells import cell_len
+from rich.console import Console
+
+from perfwatch.report.terminal import comparison_lines, plain, run_lines
+from tests.fixtures.documents import comparison, result, row, run, sha, unmeasured_row
+
+HOSTILE = "[red]a[/blue] :smile: \x1b]0;title\x07\x1b[2J\x9b1m\r\u202e\nNo regression found"
+
+EXPECTED_COMPARISON = """\
+base  1405df66 (main) Add the decoder
+head  1a954628 (HEAD) Fuse the norm
+on    NVIDIA H100 80GB HBM3, in 1 min 15 s
+
+                base    head  change    95% interval  could see  verdict
+kernels.time_rmsnorm
+  time, µs     250.0   262.5   +5.0%    +4.0 … +6.0%       1.2%  regression
+kernels.time_attention
+  time        newly failed: out of memory
+decode.time_generate(batch=8)
+  tokens/s     1,000   1,150  +15.0%  +14.0 … +16.0%       1.2%  improvement
+  $/M tokens  0.6944  0.6039  −13.0%  −13.8 … −12.3%       1.2%  improvement
+  power, W     400.0   480.0  +20.0%  +19.0 … +21.0%       1.2%  changed
+  2.000 GB peak · wall · 8 processes a side
+kernels.time_gemm(n=4096)
+  time, µs     250.0   250.2   +0.1%    −0.4 … +0.6%       1.2%  unchanged
+
+Cost assumes $2.50 per GPU-hour, always busy (gpu_hour_price).
+Energy is the whole card's. Idle, it drew 70 W, which is not subtracted.
+Regressed: 1 regression, 1 failed, 1 improvement, 1 unchanged.
+"""
+
+
+def printed(lines):
+    console = Console(file=io.StringIO(), soft_wrap=True, highlight=False, color_system=None)
+    for line in lines:
+        console.print(line)
+    return console.file.getvalue()
+
+
+def report(rows=None, **changes):
+    return printed(comparison_lines(comparison(rows, **changes).comparison))
+
+
+def test_a_comparison():
+    assert report(gpu_hour_price=2.5, idle_watts=70) == EXPECTED_COMPARISON
+
+
+def test_a_run():
+    results = [
+        result(metric="peak_memory", unit="MB", trials=[[512]]),
+        result(unit="us", trials=[[99], [100], [101]], gating=True, method="device"),
+        result(benchmark="imported", trials=[[1], [1]], gating=True),
+        result(benchmark="broken", status="failed", reason="Traceback\nValueError", trials=[]),
+        result(benchmark="left_out", status="skipped", trials=[]),
+    ]
+    assert printed(run_lines(run(results=results))).splitlines() == [
+        "  kernels.time_gemm",
+        "    time         100.0 µs  ± 1.0% between 3 processes, device",
+        "    peak_memory  512.0 MB",
+        "  imported",
+        "    time  1.000 s  ± 0.0% between 2 processes",
+        "  broken",
+        "    time  failed: Traceback",
+        "      ValueError",
+        "  left_out",
+        "    time  skipped",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes", "headline"),
+    [
+        ([], {}, "Nothing could be judged."),
+        ([row()], {}, "No regression found: 1 unchanged."),
+        ([row()], {"interrupted": True}, "Interrupted: 1 unchanged."),
+        ([row(verdict="inconclusive")], {}, "Nothing could be judged: 1 inconclusive."),
+        ([unmeasured_row(verdict="failed", newly_failed=True)], {}, "Newly failing: 1 failed."),
+    ],
+)
+def test_the_last_line_is_the_outcome(rows, changes, headline):
+    assert report(rows, **changes).splitlines()[-1] == headline
+
+
+def test_a_gating_metric_is_never_folded_away():
+    assert "power, W" in report([row(metric="power", unit="W")])
+    assert "power, W" not in report([row(), row(metric="power", unit="W", gating=False)])
+
+
+def test_columns_line_up_after_wide_characters():
+    lines = report([row(metric="遅延"), row(metric="latency")]).splitlines()
+    first, second = (cell_len(line) for line in lines if line.endswith("unchanged"))
+    assert first == second
+
+
+def test_hostile_names_stay_text_and_forge_no_line():
+    named = {"benchmark": HOSTILE, "params": {HOSTILE: HOSTILE}, "metric": HOSTILE, "unit": HOSTILE}
+    named |= {"method": HOSTILE, "reason": HOSTILE}
+    head = {"label": HOSTILE, "sha": sha(1), "subject": HOSTILE}
+    text = report([row(**named, processes=4)], head=head, testbed={"name": HOSTILE}, notes=[HOSTILE])
+    text += printed(run_lines(run(results=[result(**named)])))
+    assert "[red]a[/blue] :smile:" in text
+    assert text.replace("\n", "").isprintable()
+    assert [line for line in text.splitlines() if line.startswith("No regression")] == [
+        "No regression found: 1 unchanged."
+    ]
+
+
+def test_a_file_name_that_is_not_utf_8_can_be_printed():
+    assert plain("caf\udce9.py").plain.encode() == b"caf .py"
