@@ -16,6 +16,10 @@ def create(project: Annotated[str, typer.Option(metavar="NAME", help="Created if
         from perfwatch.store.projects import create_token
 
         options.settings_from_flags(project=project)
-        with Database.open(Settings().database_url).writing() as connection:
+        settings = Settings()
+        database = Database.open(settings.database_url)
+        with database.writing() as connection:
             token = create_token(connection, project)
         print(token)
+        if settings.server:
+            output.tell(f"PERFWATCH_SERVER accepts it only if it serves the database {database}.")

@@ -1,6 +1,7 @@
 """Who may read and write what."""
 
 import ipaddress
+import re
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
@@ -9,7 +10,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from perfwatch.store.database import Database
 from perfwatch.store.projects import project_of_token
 
-_FORWARDED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_FORWARDED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via")
 
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -42,11 +43,13 @@ def _readable_project(request: Request, credentials: Credentials, database: Stor
 
 def _is_local(request: Request) -> bool:
     # The Host header counts too: another site can point its own name at 127.0.0.1.
-    hosts = (request.client.host if request.client else "", request.url.hostname or "")
-    return all(map(is_loopback, hosts)) and not any(header in request.headers for header in _FORWARDED)
+    # Not request.url, which puts the listening address in place of a malformed header.
+    named = re.sub(r":\d+$", "", request.headers.get("host", "")).strip("[]").lower()
+    hosts = (request.client.host if request.client else "", named)
+    return all(map(_is_loopback, hosts)) and not any(header in request.headers for header in _FORWARDED)
 
 
-def is_loopback(host: str) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -1,5 +1,6 @@
 """Routes under /api/v1."""
 
+from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
@@ -42,6 +43,20 @@ def upload_run(project: Writer, body: Body, database: Store, response: Response)
         saved = runs.save(connection, run)
     response.status_code = 201 if saved.created else 200
     return Receipt(id=saved.public_id, created=saved.created)
+
+
+@router.get("/runs", responses={status: {"model": Problem} for status in (403, 404)})
+def list_runs(
+    allowed: Reader,
+    database: Store,
+    project: Name,
+    after: Annotated[Name | None, Query(description="The id of the last run of the page before.")] = None,
+    limit: Annotated[int, Query(ge=1, le=20)] = 10,
+) -> list[Run]:
+    """Run documents with their raw samples, in the order of their arrival. An empty page is the last."""
+    require_project(allowed, project)
+    with database.reading() as connection:
+        return list(islice(runs.load_all(connection, project, after), limit))
 
 
 @router.post(

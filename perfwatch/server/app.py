@@ -23,6 +23,7 @@ from starlette.exceptions import HTTPException
 from perfwatch import __version__
 from perfwatch.bundled import bundled
 from perfwatch.errors import ConflictError, NotFoundError, StorageError, describe_problems
+from perfwatch.model.fields import storable
 from perfwatch.server import api, pages
 from perfwatch.store.database import Database
 
@@ -82,7 +83,7 @@ def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, ValidationError | RequestValidationError):
-        status, detail = 422, describe_problems(error.errors())
+        status, detail = 422, storable(describe_problems(error.errors()))
     elif isinstance(error, StorageError):
         _logger.error("%s", error)  # it names the database, which is not the caller's business
         status, detail = 503, "the database is unavailable"

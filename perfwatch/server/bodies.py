@@ -1,5 +1,6 @@
 """Request bodies, read only after the caller is known and never past a limit."""
 
+import json
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
@@ -11,7 +12,7 @@ from perfwatch.server.access import Writer
 LARGEST_BODY = 32 * 2**20
 
 
-async def _read(request: Request, _: Writer) -> bytes:
+async def _read(request: Request, _: Writer) -> str:
     too_large = HTTPException(413, f"a body may hold {LARGEST_BODY // 2**20} MiB at most")
     if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
         raise too_large
@@ -23,10 +24,13 @@ async def _read(request: Request, _: Writer) -> bytes:
                 raise too_large
     except ClientDisconnect:
         raise HTTPException(400, "the body was cut short") from None
-    return bytes(body)
+    try:
+        return body.decode(json.detect_encoding(body))
+    except UnicodeDecodeError as error:
+        raise HTTPException(422, f"the body is not UTF-8: see byte {error.start}") from None
 
 
-Body = Annotated[bytes, Depends(_read)]
+Body = Annotated[str, Depends(_read)]
 
 
 def documented(model: type[BaseModel]) -> dict[str, Any]:

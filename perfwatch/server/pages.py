@@ -1,5 +1,7 @@
 """The dashboard's pages."""
 
+import re
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request
@@ -26,6 +28,7 @@ _templates.filters |= {
     "revision": view.describe_revision,
     "counts": view.describe_counts,
     "duration": numbers.duration,
+    "keep_counts_whole": partial(re.sub, r"(?<=\d) ", "\N{NO-BREAK SPACE}"),
 }
 
 

@@ -1,0 +1,74 @@
+"""`serve`, `token`, `migrate` and `export`, as processes."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import closing
+
+from perfwatch.model.run import Run
+from perfwatch.store import comparisons
+from perfwatch.store.database import Database
+from perfwatch.tracking.archive import DatabaseArchive
+from tests.fixtures.documents import document, result
+
+
+def perfwatch(*arguments, **settings):
+    variables = os.environ | {f"PERFWATCH_{name.upper()}": value for name, value in settings.items()}
+    command = [sys.executable, "-m", "perfwatch", *arguments]
+    return subprocess.run(command, env=variables, capture_output=True, encoding="utf-8", timeout=120)
+
+
+def test_a_project_moves_to_another_database_by_export(database_url, server):
+    with server.client("acme/engine") as client:
+        client.post("/api/v1/runs", json=document())
+        client.post("/api/v1/runs", json=document(results=[result(benchmark="größe\n", unit="µs")]))
+        token = client.headers["authorization"].removeprefix("Bearer ")
+    served = perfwatch("export", "--project", "acme/engine", server=server.url, token=token)
+    assert len(served.stdout.splitlines()) == 2
+
+    with closing(Database.open(database_url)) as database:
+        for line in served.stdout.splitlines():
+            DatabaseArchive(database).save_run(Run.model_validate_json(line))
+    assert perfwatch("export", "--project", "acme/engine", database_url=database_url).stdout == served.stdout
+
+
+def test_a_new_token_is_alone_on_stdout_and_works_at_once(server):
+    made = perfwatch("token", "create", "--project", "acme/engine", database_url=server.database_url)
+    (token,) = made.stdout.splitlines()
+    with server.client() as client:
+        answer = client.post("/api/v1/runs", json=document(), headers={"Authorization": f"Bearer {token}"})
+    assert (made.returncode, answer.status_code) == (0, 201)
+
+
+def test_serve_ends_quietly_when_terminated(server):
+    with server.client() as client:
+        assert client.get("/healthz").status_code == 200
+    server.process.terminate()
+    assert server.process.wait(30) == 0
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_token_says_which_database_it_used_when_a_server_is_set():
+    made = perfwatch("token", "create", "--project", "acme/engine", server="unused")
+    assert made.stdout.startswith("pw_")
+    assert "PERFWATCH_SERVER accepts it only if" in made.stderr
+
+
+def test_migrate_creates_the_tables(database_url):
+    assert perfwatch("migrate", database_url=database_url).returncode == 0
+    with closing(Database(database_url)) as database, database.reading() as connection:
+        assert comparisons.newest(connection, None, 1) == []
+
+
+def test_mistakes_get_one_line_and_status_2():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        mistakes = {
+            "Try another --port": perfwatch("serve", "--port", str(taken.getsockname()[1])),
+            "there is no project 'typo'": perfwatch("export", "--project", "typo"),
+            "--project": perfwatch("token", "create", "--project", ""),
+            "PERFWATCH_DATABASE_URL": perfwatch("migrate", database_url="results.db"),
+        }
+    for cause, ended in mistakes.items():
+        assert (ended.returncode, ended.stdout, ended.stderr.count("\n")) == (2, "", 1)
+        assert cause in ended.stderr
