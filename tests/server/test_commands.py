@@ -1,11 +1,13 @@
-"""`serve`, `token`, `migrate` and `export`, as processes."""
+"""`serve`, `token`, `migrate` and `export`."""
 
-import os
+import signal
 import socket
-import subprocess
-import sys
 from contextlib import closing
 
+import pytest
+from typer.testing import CliRunner
+
+from perfwatch.cli import app
 from perfwatch.model.run import Run
 from perfwatch.store import comparisons
 from perfwatch.store.database import Database
@@ -13,32 +15,41 @@ from perfwatch.tracking.archive import DatabaseArchive
 from tests.fixtures.documents import document, result
 
 
+@pytest.fixture(autouse=True)
+def restored_signals():
+    """Commands install handlers, and here they run in the tests' own process."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
 def perfwatch(*arguments, **settings):
-    variables = os.environ | {f"PERFWATCH_{name.upper()}": value for name, value in settings.items()}
-    command = [sys.executable, "-m", "perfwatch", *arguments]
-    return subprocess.run(command, env=variables, capture_output=True, encoding="utf-8", timeout=120)
+    variables = {f"PERFWATCH_{name.upper()}": value for name, value in settings.items()}
+    return CliRunner().invoke(app, arguments, env=variables, catch_exceptions=False)
 
 
-def test_a_project_moves_to_another_database_by_export(database_url, server):
-    with server.client("acme/engine") as client:
-        client.post("/api/v1/runs", json=document())
-        client.post("/api/v1/runs", json=document(results=[result(benchmark="größe\n", unit="µs")]))
-        token = client.headers["authorization"].removeprefix("Bearer ")
-    served = perfwatch("export", "--project", "acme/engine", server=server.url, token=token)
+def test_a_project_moves_to_another_database_by_export(database_url, shared_server, client, project_name):
+    for results in (document()["results"], [result(benchmark="größe\n", unit="µs")]):
+        client.post("/api/v1/runs", json=document(project=project_name, results=results))
+    token = shared_server.token(project_name)
+    served = perfwatch("export", "--project", project_name, server=shared_server.url, token=token)
     assert len(served.stdout.splitlines()) == 2
 
     with closing(Database.open(database_url)) as database:
         for line in served.stdout.splitlines():
+            assert client.post("/api/v1/runs", content=line).status_code == 200
             DatabaseArchive(database).save_run(Run.model_validate_json(line))
-    assert perfwatch("export", "--project", "acme/engine", database_url=database_url).stdout == served.stdout
+    assert perfwatch("export", "--project", project_name, database_url=database_url).stdout == served.stdout
 
 
-def test_a_new_token_is_alone_on_stdout_and_works_at_once(server):
-    made = perfwatch("token", "create", "--project", "acme/engine", database_url=server.database_url)
+def test_a_new_token_is_alone_on_stdout_and_works_at_once(shared_server, project_name):
+    made = perfwatch("token", "create", "--project", project_name, database_url=shared_server.database_url)
     (token,) = made.stdout.splitlines()
-    with server.client() as client:
-        answer = client.post("/api/v1/runs", json=document(), headers={"Authorization": f"Bearer {token}"})
-    assert (made.returncode, answer.status_code) == (0, 201)
+    with shared_server.client() as client:
+        client.headers["Authorization"] = f"Bearer {token}"
+        answer = client.post("/api/v1/runs", json=document(project=project_name))
+    assert (made.exit_code, answer.status_code) == (0, 201)
 
 
 def test_serve_ends_quietly_when_terminated(server):
@@ -56,7 +67,7 @@ def test_token_says_which_database_it_used_when_a_server_is_set():
 
 
 def test_migrate_creates_the_tables(database_url):
-    assert perfwatch("migrate", database_url=database_url).returncode == 0
+    assert perfwatch("migrate", database_url=database_url).exit_code == 0
     with closing(Database(database_url)) as database, database.reading() as connection:
         assert comparisons.newest(connection, None, 1) == []
 
@@ -70,5 +81,5 @@ def test_mistakes_get_one_line_and_status_2():
             "PERFWATCH_DATABASE_URL": perfwatch("migrate", database_url="results.db"),
         }
     for cause, ended in mistakes.items():
-        assert (ended.returncode, ended.stdout, ended.stderr.count("\n")) == (2, "", 1)
+        assert (ended.exit_code, ended.stdout, ended.stderr.count("\n")) == (2, "", 1)
         assert cause in ended.stderr

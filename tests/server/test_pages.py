@@ -33,20 +33,21 @@ def site(tmp_path_factory):
         mixed = comparison(mixed_rows(), id="mixed", gpu_hour_price=2.5)
         for measured in (*older, named(HTML, "html"), named(LONG, "long"), mixed):
             archive.save_comparison(measured)
-        yield server.url
+        yield server
 
 
 def shown_cases(page):
     return [text.split("\n")[0] for text in page.locator("th[scope=rowgroup]:visible").all_inner_texts()]
 
 
-def test_an_empty_dashboard_says_what_to_do(page, server):
-    page.goto(server.url)
+def test_an_empty_dashboard_says_what_to_do(page, site):
+    page.set_extra_http_headers({"Authorization": f"Bearer {site.token('empty')}"})
+    page.goto(site.url)
     assert "perfwatch compare main...HEAD" in page.inner_text("main")
 
 
 def test_the_list_leads_to_the_verdicts_worst_first(page, site):
-    page.goto(site)
+    page.goto(site.url)
     page.locator(".list a").first.click()
     page.wait_for_url("**/comparisons/mixed")
     assert page.get_by_role("heading").inner_text().startswith("Regressed")
@@ -56,7 +57,7 @@ def test_the_list_leads_to_the_verdicts_worst_first(page, site):
 
 
 def test_older_comparisons_are_on_the_next_page(page, site):
-    page.goto(site)
+    page.goto(site.url)
     assert page.locator(".list a").count() == PAGE_SIZE
     page.get_by_role("link", name="Older").click()
     page.wait_for_url("**/?page=2")
@@ -67,7 +68,7 @@ def test_older_comparisons_are_on_the_next_page(page, site):
 @pytest.mark.parametrize("width", [1200, 360])
 def test_the_filter_finds_cases_and_verdicts(page, site, width):
     page.set_viewport_size({"width": width, "height": 800})
-    page.goto(f"{site}/comparisons/mixed")
+    page.goto(f"{site.url}/comparisons/mixed")
     for typed, cases in {
         " GEMM": ["kernels.time_gemm(n=4096)"],
         "regression": ["kernels.time_rmsnorm"],
@@ -83,7 +84,7 @@ def test_the_filter_finds_cases_and_verdicts(page, site, width):
 
 @pytest.mark.parametrize("path", ["/", "/comparisons/html"])
 def test_names_with_html_stay_text(page, site, path):
-    page.goto(site + path)
+    page.goto(site.url + path)
     assert HTML in page.inner_text("main")
     assert page.locator("img:not(header img), script:not([src])").count() == 0
     assert page.problems == []
@@ -93,7 +94,7 @@ def test_names_with_html_stay_text(page, site, path):
 @pytest.mark.parametrize("path", ["/", "/comparisons/mixed", "/comparisons/long"])
 def test_every_verdict_is_on_the_screen(page, site, path, width):
     page.set_viewport_size({"width": width, "height": 800})
-    page.goto(site + path)
+    page.goto(site.url + path)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     edges = page.locator(".badge").evaluate_all(
         "all => all.map(badge => badge.getBoundingClientRect().right)"
@@ -102,5 +103,5 @@ def test_every_verdict_is_on_the_screen(page, site, path, width):
 
 
 def test_a_missing_comparison_gets_a_page(page, site):
-    assert page.goto(f"{site}/comparisons/absent").status == 404
+    assert page.goto(f"{site.url}/comparisons/absent").status == 404
     assert "there is no such comparison" in page.inner_text("main")
