@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -85,10 +85,8 @@ def enter(layout: Layout) -> None:
     kept = [entry for entry in sys.path if entry and not layout.is_foreign(entry)]
     sys.path[:] = [*kept, *roots] if layout.installed else [*roots, *kept]
     sys.path_importer_cache.clear()
-    position = sys.meta_path.index(PathFinder)
-    finder = _TreeFirst(layout)
-    builtin = [entry for entry in sys.meta_path[:position] if isinstance(entry, type)]
-    sys.meta_path[:] = [*builtin, finder, *(entry for entry in sys.meta_path if entry not in builtin)]
+    first: list[Any] = [BuiltinImporter, FrozenImporter, _TreeFirst(layout)]
+    sys.meta_path[:] = [*first, *(finder for finder in sys.meta_path if finder not in first)]
 
     # For timeraw benchmarks, and any other interpreter that a benchmark starts.
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]

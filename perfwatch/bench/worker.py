@@ -1,4 +1,4 @@
-"""The process that a trial is taken in. It does one step at a time, when told, so that turns can interleave."""
+"""The process that a trial is taken in. It does one step when told, so that turns can interleave."""
 
 from __future__ import annotations
 

@@ -20,23 +20,23 @@ def demo(
         Path | None, typer.Option(metavar="FOLDER", help="Build the repository here, and keep it.")
     ] = None,
 ) -> None:
-    """Measure a scratch repository with a harmless edit, a slowdown and a speed-up."""
+    """Measure a scratch repository with harmless edits, a speed-up and a slowdown."""
     with output.reporting_errors():
         from perfwatch.report.terminal import comparison_lines, plain
         from perfwatch.settings import Settings
         from perfwatch.store.database import Database
         from perfwatch.tracking.archive import DatabaseArchive
-        from perfwatch.tracking.demo import EDITS, compare_edits
+        from perfwatch.tracking.demo import CHANGES, compare_changes
 
         settings = Settings()
         database = Database.open(settings.database_url)
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perfwatch-demo-")))
             progress = stack.enter_context(output.showing_progress())
-            comparisons = compare_edits(keep or scratch / "repository", scratch / "cache", settings, progress)
-            for number, (edit, measured) in enumerate(zip(EDITS, comparisons, strict=True), 1):
+            compared = compare_changes(keep or scratch / "repository", scratch / "cache", settings, progress)
+            for number, (change, measured) in enumerate(compared, 1):
                 DatabaseArchive(database).save_comparison(measured)
-                title = plain(f"\n{number} of {len(EDITS)}: {edit.story}\n", "bold underline")
+                title = plain(f"\n{number} of {len(CHANGES)}: {change.story}\n", "bold underline")
                 output.show([title, *comparison_lines(measured.comparison), plain("")])
                 if measured.comparison.interrupted:
                     raise KeyboardInterrupt

@@ -16,6 +16,6 @@ def init() -> None:
             "Next:",
             "  perfwatch doctor               what this machine can measure",
             "  perfwatch compare HEAD         your uncommitted edits against the last commit",
-            "  perfwatch compare main...HEAD  this branch against where it left main, once the suite is committed",
+            "  perfwatch compare main...HEAD  this branch against main, once the suite is committed",
         ]
         output.show(map(plain, lines))

@@ -72,7 +72,7 @@ def _how_many_fit(scouted: Sequence[Scouted], free_host_bytes: int, free_gpu_byt
 
 
 def balanced_order(slots: Sequence[Slot], chance: random.Random) -> list[Slot]:
-    """ABBA BAAB…, with a random side as A and each side's processes shuffled: steady drift favours neither."""
+    """ABBA BAAB…, with a random side as A and its processes shuffled: steady drift favours neither."""
     roles = list(dict.fromkeys(role for role, _ in slots))
     chance.shuffle(roles)
     queues = [[slot for slot in slots if slot[0] == role] for role in roles]

@@ -125,7 +125,7 @@ class Worker:
     def receive(
         self, doing: str, timeout: float, meanwhile: Callable[[], None] | None = None
     ) -> dict[str, Any]:
-        """Waits for the reply, then suspends the process: its idle threads must not spin in another's turn."""
+        """Waits for the reply, then suspends the process, whose idle threads would spin in others' turns."""
         deadline = time.monotonic() + timeout
         while not self._channel.has_message(0.001 if meanwhile else LIVENESS_INTERVAL):
             if time.monotonic() > deadline:

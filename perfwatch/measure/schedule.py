@@ -137,12 +137,14 @@ def _is_flagged(record: CaseRecord) -> bool:
     return any(judgement.verdict.is_change for judgement in _gating(record))
 
 
+def awaits_confirmation(record: CaseRecord) -> bool:
+    return _is_flagged(record) and len(record.sides["head"].blocks) < BLOCKS_TO_CONFIRM
+
+
 def _is_undecided(record: CaseRecord) -> bool:
     if record.exhausted:
         return False
-    if _is_flagged(record) and len(record.sides["head"].blocks) < BLOCKS_TO_CONFIRM:
-        return True
-    return any(
+    return awaits_confirmation(record) or any(
         judgement.verdict is Verdict.INCONCLUSIVE
         # Within the tolerance, but it may yet prove to be a small real change.
         or (judgement.verdict is Verdict.UNCHANGED and abs(judgement.change or 0) > record.limits.threshold)

@@ -53,7 +53,7 @@ def _borrow_history(revision: Revision, folder: Path) -> None:
 
 
 def _check_out(revision: Revision, folder: Path) -> None:
-    # Run in the user's repository, so that its filters (LFS) and lazy fetching apply, with an index of our own.
+    # In the user's repository, so that its filters (LFS) and lazy fetching apply, but with our own index.
     source = revision.repository
     switched_off = ("core.sparseCheckout", "core.splitIndex", "core.fsmonitor", "submodule.recurse")
     options = [word for setting in switched_off for word in ("-c", f"{setting}=false")]

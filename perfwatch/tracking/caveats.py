@@ -8,7 +8,7 @@ from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.git import Revision
 from perfwatch.measure.records import CaseRecord
 from perfwatch.measure.rig import Rig
-from perfwatch.measure.schedule import Scheduler
+from perfwatch.measure.schedule import Scheduler, awaits_confirmation
 
 CASES_LISTED = 8
 
@@ -19,6 +19,8 @@ def caveats(records: Sequence[CaseRecord], suite: Suite, rig: Rig, scheduler: Sc
         steady = [trial.telemetry.steady for side in record.sides.values() for trial in side.trials]
         if steady.count(False) > len(steady) / 2:
             notes.append(f"{record.case.name}: still speeding up after warm-up; raise its warmup_time.")
+        if awaits_confirmation(record):
+            notes.append(f"{record.case.name}: the change was not confirmed in a second set of processes.")
     reported = {record.sides["head"].reason for record in records}
     notes += [
         f"{module} cannot be imported: {why}" for module, why in suite.broken.items() if why not in reported

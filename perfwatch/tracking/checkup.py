@@ -131,7 +131,7 @@ def _noise_finding(row: Row) -> Finding:
     if row.detectable is None or row.interval is None:
         return Finding(subject, "broken" if row.newly_failed else "limited", f"{row.verdict}: {row.reason}")
     margin = (row.interval[1] - row.interval[0]) / 2
-    detail = f"± {margin:.1%} from {row.processes} processes a side, enough to see a change of {row.detectable:.1%}"
+    detail = f"± {margin:.1%} from {row.processes} processes a side, enough to see {row.detectable:.1%}"
     if row.detectable <= QUIET:
         return Finding(subject, "ok", detail)
     return Finding(subject, "limited", f"{detail}; smaller ones take more processes and time")

@@ -41,7 +41,7 @@ class Choices:
         return trusted
 
     def limits(self, case: Case, settings: ProjectConfig) -> Limits:
-        """From the most particular source that sets each: a flag, a [[cases]] entry, the benchmark, the file."""
+        """The most particular source wins: a flag, a [[cases]] entry, the benchmark, the file."""
         entries = [
             e for e in reversed(settings.cases) if e.match.search(case.name) or e.match.search(case.benchmark)
         ]

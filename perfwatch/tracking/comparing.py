@@ -28,6 +28,8 @@ from perfwatch.tracking.choices import Choices
 from perfwatch.tracking.documents import broken_modules, failed_record, run_document
 from perfwatch.tracking.rows import row, rows_of
 
+WHOLE_SUITE = "suite"  # as a module's name, it stands for the package that holds every other
+
 
 def compare_revisions(
     base: Revision,
@@ -64,7 +66,7 @@ def compare_revisions(
             open_session(checkouts, checkouts.get("head"), machine, settings.lock_dir, progress)
         )
         progress(Step("Importing the suite"))
-        suite = Suite([], {"": unbuilt["head"]}) if "head" in unbuilt else session.suite()
+        suite = Suite([], {WHOLE_SUITE: unbuilt["head"]}) if "head" in unbuilt else session.suite()
         base_suite = session.base_suite()
         records, gone = _records(suite, base_suite, selection, unbuilt)
         if not records and not gone:
@@ -142,8 +144,6 @@ def _records(
         else:
             gone.append(CaseRecord(case, {}))
     for module, stand_in in broken_modules(suite, selection, known=base_suite.cases).items():
-        if not module:
-            raise PerfwatchError(f"on the head, {unbuilt['head']}")
         records.append(failed_record(stand_in, "head", suite.broken[module]))
     for record in records:
         if "base" in unbuilt:

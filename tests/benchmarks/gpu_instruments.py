@@ -1,0 +1,146 @@
+"""perfwatch's timer and energy windows, beside triton's do_bench and plain reads of the energy counter.
+
+python -m tests.benchmarks.gpu_instruments [--processes 12] [--windows 8]
+"""
+
+import argparse
+import functools
+import importlib
+import os
+import statistics
+import sys
+import time
+
+import numpy as np
+import torch
+
+from perfwatch.bundled import bundled
+from perfwatch.measure.gpu import Gpu
+from perfwatch.model.fields import case_name
+from perfwatch.tracking.demo import reference_files
+from tests.benchmarks.scratch import workspace
+
+SHORT_SECONDS, LONG_SECONDS, SETTLE_SECONDS = 1.05, 8.0, 0.5
+
+# A benchmark of the same run, so that do_bench too gets a fresh process for each measurement.
+PEERS = """
+import itertools
+
+import triton.testing
+
+from perfwatch import bench
+
+from . import kernels
+
+CASES = {}
+for suite in (kernels.Gemm, kernels.RmsNorm, kernels.DecodeAttention):
+    (method,) = (name for name in vars(suite) if name.startswith("time_"))
+    axes = suite.params if len(suite.param_names) > 1 else [suite.params]
+    for values in itertools.product(*axes):
+        shown = ", ".join(f"{name}={value}" for name, value in zip(suite.param_names, values))
+        CASES[f"kernels.{suite.__name__}.{method}({shown})"] = suite, method, values
+del suite
+
+
+@bench.case(metrics={f"{name} {mode}": bench.Metric("ms") for name in CASES for mode in ("mean", "median")})
+def track_do_bench():
+    times = {}
+    for name, (suite, method, values) in CASES.items():
+        case = suite()
+        case.setup(*values)
+        for mode in ("mean", "median"):
+            call = getattr(case, method)
+            times[f"{name} {mode}"] = triton.testing.do_bench(lambda: call(*values), return_mode=mode)
+    return times
+"""
+# The cases whose energy is read: module, class, method, parameters, and requests in a call.
+LOADS = [
+    ("kernels", "DecodeAttention", "time_attention", {"batch": 16, "context": 4096}, 1),
+    ("kernels", "Gemm", "time_linear", {"tokens": 2048}, 1),
+    ("decode", "Generate", "time_generate", {"model": "1b", "batch": 8}, 8),
+]
+
+
+def spread(values):
+    return statistics.stdev(values) / statistics.mean(values)
+
+
+def results_of(printed):
+    results = printed["runs"][0]["results"]
+    if failed := {result["reason"] for result in results if result["status"] != "ok"}:
+        sys.exit(str(failed))
+    return {(case_name(r["benchmark"], r["params"]), r["metric"]): r["trials"] for r in results}
+
+
+def compare_timers(space, processes):
+    printed, _ = space.perfwatch("run", "HEAD", "--bench", "kernels|peers", "--processes", str(processes))
+    results = results_of(printed)
+    print(f"µs, and the spread between {processes} processes: perfwatch, do_bench, do_bench's median")
+    for (name, metric), trials in sorted(results.items()):
+        if metric == "time":
+            peers = (results["peers.track_do_bench", f"{name} {mode}"] for mode in ("mean", "median"))
+            levels = [[statistics.median(trial) for trial in each] for each in (trials, *peers)]
+            print(f"{name:64}", *(f"{statistics.mean(v) * 1e6:8.1f} {spread(v):6.2%}" for v in levels))
+
+
+def plain_reading(gpu, call, is_kernel, seconds):
+    """Joules a call, from the counter at the two ends of a stretch of calls."""
+    torch.cuda.synchronize()
+    before, started, calls = gpu.millijoules(), time.monotonic(), 0
+    events = []
+    while time.monotonic() - started < seconds:
+        for _ in range(16 if is_kernel else 1):
+            call()
+            calls += 1
+        events.append(torch.cuda.Event())
+        events[-1].record()
+        if len(events) > is_kernel:  # kernels stay one batch ahead, so that the queue never runs dry
+            events.pop(0).synchronize()
+    torch.cuda.synchronize()
+    return (gpu.millijoules() - before) / 1000 / calls
+
+
+def compare_energy(space, files, windows):
+    kernels = "suites/benchmarks/kernels.py"
+    space.commit(
+        "Ask for energy", {kernels: files[kernels].replace("bench.kernel(", "bench.kernel(energy=True,")}
+    )
+    cases = r"Attention.*4096|Gemm.*2048|Generate"
+    results = results_of(space.perfwatch("run", "HEAD", "--bench", cases, "--processes", str(windows))[0])
+
+    sys.path.insert(0, str(bundled("suites")))
+    gpu = Gpu.first_visible(os.environ)
+    print(f"\nmJ from {windows} windows: mean, spread, furthest from the mean, mean against the long reading")
+    for module, suite, method, params, requests in LOADS:
+        name = case_name(f"{module}.{suite}.{method}", params)
+        case = getattr(importlib.import_module(f"benchmarks.{module}"), suite)()
+        case.setup(*params.values())
+        call = functools.partial(getattr(case, method), *params.values())
+        read = functools.partial(plain_reading, gpu, call, module == "kernels")
+        call()
+        read(SETTLE_SECONDS)
+        plain = [read(SHORT_SECONDS) / requests for _ in range(windows)]
+        long = read(LONG_SECONDS) / requests
+        ours = np.ravel(results[name, "energy_per_request" if module == "decode" else "energy_per_call"])
+        print(f"{name}: {long * 1e3:.2f} over {LONG_SECONDS:g} s")
+        for label, joules in (("perfwatch", ours), ("plain read", np.array(plain))):
+            mean = joules.mean()
+            furthest = np.abs(joules / mean - 1).max()
+            shares = spread(joules), furthest, mean / long - 1
+            print(f"  {label:10} {mean * 1e3:9.2f}", *(f"{share:7.2%}" for share in shares), flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--processes", type=int, default=12)
+    parser.add_argument("--windows", type=int, default=8)
+    counts = parser.parse_args()
+    files = reference_files()
+    with workspace() as space:
+        space.commit("Add the suite", files | {"suites/benchmarks/peers.py": PEERS})
+        compare_timers(space, counts.processes)
+        compare_energy(space, files, counts.windows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+import pytest
+
+from perfwatch.errors import PerfwatchError
+from perfwatch.measure.git import Repository
+from perfwatch.measure.trees import write_tree
+from tests.fixtures.project import Project
+
+
+@pytest.fixture
+def shas(project):
+    """`feature` leaves `main` at `fork`, and is checked out."""
+    found = {"first": project.commit({"a": "1"}), "fork": project.commit({"a": "2"})}
+    found["main"] = project.commit({"a": "3"})
+    project.git("checkout", "--quiet", "-b", "feature", found["fork"])
+    return found | {"feature": project.commit({"b": "1"}, "Add b")}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "base"),
+    [
+        (("main", "feature"), "main"),
+        (("main..feature", None), "main"),
+        (("main...feature", None), "fork"),
+        (("main...", None), "fork"),
+        (("main~2", None), "first"),
+    ],
+)
+def test_revisions_are_read_as_git_diff_reads_them(project, shas, arguments, base):
+    assert [revision.sha for revision in project.repository.pair(*arguments)] == [shas[base], shas["feature"]]
+
+
+def test_a_range_is_oldest_first_and_has_no_repeats(project, shas):
+    revisions = project.repository.revisions(["main~2..main", "main", "feature"])
+    assert [revision.sha for revision in revisions] == [shas["fork"], shas["main"], shas["feature"]]
+    assert [revision.commit().branch for revision in revisions] == ["main", "main", "feature"]
+    assert revisions[-1].commit().ancestors == [shas["fork"], shas["first"]]
+
+
+@pytest.mark.parametrize("name", ["nope", "--all", "HEAD:a", "main...nope", ""])
+def test_what_is_no_commit_is_refused(project, shas, name):
+    with pytest.raises(PerfwatchError, match="is not a commit"):
+        project.repository.pair(name, None)
+
+
+def test_a_shallow_clone_says_what_to_do(project, shas, tmp_path):
+    project.git("clone", "--quiet", "--depth=1", project.root.as_uri(), str(tmp_path / "clone"))
+    with pytest.raises(PerfwatchError, match="git fetch --unshallow"):
+        Repository(tmp_path / "clone").pair("HEAD~", None)
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["git@example.invalid:acme/engine.git", "https://user:secret@example.invalid/acme/engine/"],
+)
+def test_the_project_is_named_after_the_remote(project, url):
+    assert project.repository.project_name == "engine"
+    project.git("remote", "add", "origin", url)
+    assert project.repository.project_name == "acme/engine"
+
+
+def test_the_working_tree_has_untracked_files_but_not_ignored_or_deleted_ones(project, tmp_path):
+    project.commit({".gitignore": "*.so\n", "kept": "old", "deleted": ""})
+    project.write({"kept": "new", "deleted": None, "odd name é/new": "", "stale.so": ""})
+    write_tree(project.repository.working_tree(), tmp_path / "tree")
+    assert {path.name for path in (tmp_path / "tree").iterdir()} == {
+        ".git",
+        ".gitignore",
+        "kept",
+        "odd name é",
+    }
+    assert (tmp_path / "tree/kept").read_text() == "new"
+
+
+def test_a_submodule_is_checked_out_as_the_commit_pins_it(project, tmp_path):
+    library = Project(project.root / "library")
+    library.commit({"version": "1"})
+    old = project.commit({})
+    library.commit({"version": "2"})
+    project.commit({})
+    write_tree(project.repository.revision(old), tmp_path / "tree")
+    assert (tmp_path / "tree/library/version").read_text() == "1"

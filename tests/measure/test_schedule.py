@@ -1,0 +1,101 @@
+"""The scheduler, fed with blocks of real H100 processes."""
+
+import numpy as np
+
+from perfwatch.measure.cases import Case
+from perfwatch.measure.metrics import Metric
+from perfwatch.measure.records import CaseRecord, SideRecord, Trial
+from perfwatch.measure.schedule import INTERRUPTED, LOOKS, Scheduler, awaits_confirmation
+from tests.fixtures.recordings import process_groups
+
+RECORDED = process_groups()
+TIME = Metric("time", "s", "lower", gating=True)
+QUIET, NOISY = "decode_step_graph", "rmsnorm_8192x4096"
+
+
+class Replay:
+    """A block is one recorded group, split at random. It takes one second of a pretended clock."""
+
+    def __init__(self, seed, slowdowns=None, interrupt_at=None):
+        self._random = np.random.default_rng(seed)
+        self._groups = self._random.permutation(16)
+        self._slowdowns, self._interrupt_at = slowdowns or {}, interrupt_at
+        self.seconds = 0
+
+    def shares_processes(self, case):
+        return False
+
+    def next_block(self):
+        pass
+
+    def add_block(self, record):
+        if self.seconds == self._interrupt_at:
+            raise KeyboardInterrupt
+        self.seconds += 1
+        name, (base, head) = record.case.benchmark, record.sides.values()
+        group = self._random.permutation(RECORDED[name][self._groups[len(head.blocks)]])
+        base.blocks.append([Trial({TIME: samples}) for samples in group[:4]])
+        head.blocks.append([Trial({TIME: samples * self._slowdowns.get(name, 1)}) for samples in group[4:]])
+
+    def compare(self, budget=1000):
+        records = {
+            n: CaseRecord(Case(benchmark=n), {"base": SideRecord(), "head": SideRecord()}) for n in RECORDED
+        }
+        self.steps = []
+        self.scheduler = Scheduler(self, self.steps.append, clock=lambda: self.seconds)
+        self.scheduler.compare(list(records.values()), budget)
+        return records
+
+
+def blocks(record):
+    return len(record.sides["head"].blocks)
+
+
+def verdict(record):
+    return record.judgements[TIME].verdict
+
+
+def test_looking_again_does_not_inflate_false_alarms():
+    comparisons = [Replay(seed).compare().values() for seed in range(400)]
+    assert sum(any(verdict(record).is_change for record in records) for records in comparisons) <= 4
+    assert np.mean([verdict(record) == "unchanged" for records in comparisons for record in records]) > 0.98
+
+
+def test_further_processes_find_what_one_block_cannot():
+    def found(budget):
+        records = [Replay(seed, {NOISY: 1.02}).compare(budget)[NOISY] for seed in range(60)]
+        return np.mean([verdict(record) == "regression" for record in records])
+
+    assert found(budget=0) < 0.3
+    assert found(budget=1000) > 0.8
+
+
+def test_only_undecided_cases_get_more_and_only_to_a_look():
+    comparisons = [Replay(seed).compare() for seed in range(30)]
+    assert {blocks(records[QUIET]) for records in comparisons} == {1}
+    assert max(blocks(records[NOISY]) for records in comparisons) > 1
+    assert {blocks(record) for records in comparisons for record in records.values()} <= set(LOOKS)
+
+
+def test_a_change_is_confirmed_in_a_second_block_before_others_get_time():
+    records = Replay(0, {QUIET: 1.1}).compare(budget=1)
+    assert {name for name, record in records.items() if blocks(record) == 2} == {QUIET}
+    assert verdict(records[QUIET]) == "regression"
+    assert not awaits_confirmation(records[QUIET])
+    assert awaits_confirmation(Replay(0, {QUIET: 1.1}).compare(budget=0)[QUIET])
+
+
+def test_the_budget_is_kept():
+    replay = Replay(0, dict.fromkeys(RECORDED, 1.01))
+    replay.compare(budget=7)
+    assert replay.seconds == len(RECORDED) + 7
+    assert replay.scheduler.out_of_time
+    assert [step.seconds_left for step in replay.steps[:8]] == [None, 5, 4, 3, 2, 1, 7, 6]
+
+
+def test_an_interrupt_keeps_the_finished_cases():
+    replay = Replay(0, interrupt_at=2)
+    records = list(replay.compare().values())
+    assert replay.scheduler.interrupted
+    assert [bool(record.judgements) for record in records] == [True] * 2 + [False] * 4
+    assert records[-1].sides["head"].reason == INTERRUPTED

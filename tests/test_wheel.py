@@ -1,0 +1,37 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = {
+    "perfwatch": "perfwatch",
+    **{name: f"perfwatch/{name}" for name in ("migrations", "suites", "web")},
+}
+
+
+def test_the_wheel_carries_every_file_and_works_away_from_the_sources(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for folder in FOLDERS:
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    wanted = {
+        f"{packaged}/{file.relative_to(source / folder)}"
+        for folder, packaged in FOLDERS.items()
+        for file in (source / folder).rglob("*")
+        if file.is_file()
+    }
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert wanted <= set(wheel.namelist())
+        wheel.extractall(site)
+
+    script = "from perfwatch.bundled import bundled; print(bundled('migrations'))"
+    for arguments, expected in ((["-c", script], str(site)), (["-m", "perfwatch", "migrate"], "up to date")):
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=site, capture_output=True, text=True, check=True
+        )
+        assert expected in done.stdout + done.stderr
