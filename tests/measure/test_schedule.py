@@ -1,50 +1,9 @@
-"""The scheduler, fed with blocks of real H100 processes."""
-
 import numpy as np
 
-from perfwatch.measure.cases import Case
-from perfwatch.measure.metrics import Metric
-from perfwatch.measure.records import CaseRecord, SideRecord, Trial
-from perfwatch.measure.schedule import INTERRUPTED, LOOKS, Scheduler, awaits_confirmation
-from tests.fixtures.recordings import process_groups
+from perfwatch.measure.schedule import INTERRUPTED, LOOKS, awaits_confirmation
+from tests.fixtures.replay import RECORDED, TIME, Replay
 
-RECORDED = process_groups()
-TIME = Metric("time", "s", "lower", gating=True)
 QUIET, NOISY = "decode_step_graph", "rmsnorm_8192x4096"
-
-
-class Replay:
-    """A block is one recorded group, split at random. It takes one second of a pretended clock."""
-
-    def __init__(self, seed, slowdowns=None, interrupt_at=None):
-        self._random = np.random.default_rng(seed)
-        self._groups = self._random.permutation(16)
-        self._slowdowns, self._interrupt_at = slowdowns or {}, interrupt_at
-        self.seconds = 0
-
-    def shares_processes(self, case):
-        return False
-
-    def next_block(self):
-        pass
-
-    def add_block(self, record):
-        if self.seconds == self._interrupt_at:
-            raise KeyboardInterrupt
-        self.seconds += 1
-        name, (base, head) = record.case.benchmark, record.sides.values()
-        group = self._random.permutation(RECORDED[name][self._groups[len(head.blocks)]])
-        base.blocks.append([Trial({TIME: samples}) for samples in group[:4]])
-        head.blocks.append([Trial({TIME: samples * self._slowdowns.get(name, 1)}) for samples in group[4:]])
-
-    def compare(self, budget=1000):
-        records = {
-            n: CaseRecord(Case(benchmark=n), {"base": SideRecord(), "head": SideRecord()}) for n in RECORDED
-        }
-        self.steps = []
-        self.scheduler = Scheduler(self, self.steps.append, clock=lambda: self.seconds)
-        self.scheduler.compare(list(records.values()), budget)
-        return records
 
 
 def blocks(record):
@@ -90,12 +49,12 @@ def test_the_budget_is_kept():
     replay.compare(budget=7)
     assert replay.seconds == len(RECORDED) + 7
     assert replay.scheduler.out_of_time
-    assert [step.seconds_left for step in replay.steps[:8]] == [None, 5, 4, 3, 2, 1, 7, 6]
+    assert [step.seconds_left for step in replay.steps[:11]] == [None, 8, 7, 6, 5, 4, 3, 2, 1, 7, 6]
 
 
 def test_an_interrupt_keeps_the_finished_cases():
     replay = Replay(0, interrupt_at=2)
     records = list(replay.compare().values())
     assert replay.scheduler.interrupted
-    assert [bool(record.judgements) for record in records] == [True] * 2 + [False] * 4
+    assert [bool(record.judgements) for record in records] == [True] * 2 + [False] * 7
     assert records[-1].sides["head"].reason == INTERRUPTED
