@@ -32,6 +32,15 @@ def as_samples(values: ArrayLike) -> Samples:
     return np.expand_dims(samples, tuple(range(1, 4 - samples.ndim)))
 
 
+def process_means(blocks: Sequence[Block], of_rates: bool) -> list[Block]:
+    """The same blocks with nothing left to trim: each process is its mean. Takes positive values."""
+
+    def means(side: Samples) -> Samples:
+        return as_samples(1 / (1 / side).mean(axis=(1, 2)) if of_rates else side.mean(axis=(1, 2)))
+
+    return [(means(base), means(head)) for base, head in blocks]
+
+
 def measure_difference(blocks: Sequence[Block], higher_is_better: bool = False) -> Difference:
     """Sides are compared within each block, so that drift between blocks cancels."""
     relative = all((side > 0).all() for block in blocks for side in block)

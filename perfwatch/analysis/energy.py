@@ -17,6 +17,9 @@ FEWEST_TICKS = 4
 PERIOD_STEP = 0.005
 PERIOD_BLUR = 0.02
 LONGEST_BLIND_SPELL = 0.5
+# At its power cap an H100 swings by 15% with this period, which only a whole second averages out.
+CAP_CYCLE_SECONDS = 1.0
+LONGEST_SHORT_BATCH = 0.15
 
 
 class UnusableWindowError(ValueError):
@@ -25,16 +28,22 @@ class UnusableWindowError(ValueError):
 
 @dataclass(frozen=True)
 class Window:
-    start: float
-    end: float
-    watts: float
+    moments: NDArray[np.float64]  # of its ticks
+    joules: NDArray[np.float64]  # the counter at each
+
+    @property
+    def seconds(self) -> float:
+        return float(self.moments[-1] - self.moments[0])
+
+    @property
+    def watts(self) -> float:
+        return float(self.joules[-1] - self.joules[0]) / self.seconds
 
 
 @dataclass(frozen=True)
 class Energy:
     joules_per_call: float
     watts: float
-    window_seconds: float
 
 
 def tick_aligned_window(reads: Sequence[CounterRead], start: float, end: float) -> Window:
@@ -62,10 +71,8 @@ def tick_aligned_window(reads: Sequence[CounterRead], start: float, end: float) 
     rounded = round(period / PERIOD_STEP) * PERIOD_STEP
     if abs(rounded - period) <= PERIOD_BLUR * period:
         period = rounded
-    seconds = float(numbers[-1] * period)
-    joules = float(millijoules[ticks[-1]] - millijoules[ticks[0]]) / 1000
-    opened = float(np.median(moments - numbers * period))
-    return Window(opened, opened + seconds, joules / seconds)
+    opened = np.median(moments - numbers * period)
+    return Window(opened + numbers * period, millijoules[ticks] / 1000)
 
 
 def _promptly_seen(times: NDArray[np.float64], ticks: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -80,7 +87,16 @@ def energy_per_call(
 ) -> Energy:
     """`batch_ends` are the moments when batches finished, under a load that was already steady."""
     window = tick_aligned_window(reads, batch_ends[0], batch_ends[-1])
-    first, last = np.interp([window.start, window.end], batch_ends, np.arange(len(batch_ends)))
-    seconds = window.end - window.start
-    calls = float(last - first) * calls_per_batch
-    return Energy(window.watts * seconds / calls, window.watts, seconds)
+    span = window.seconds
+    # Sliding gives the window's ends less weight, which would short-change the start of a long request.
+    if np.median(np.diff(batch_ends)) <= LONGEST_SHORT_BATCH:
+        span = min(span, CAP_CYCLE_SECONDS)
+    starts = np.linspace(window.moments[0], window.moments[-1] - span)
+
+    def mean_rise(moments: NDArray[np.float64], totals: NDArray[np.float64]) -> float:
+        before, after = np.interp([starts, starts + span], moments, totals)
+        return float(np.mean(after - before))
+
+    joules = mean_rise(window.moments, window.joules)
+    calls = mean_rise(np.array(batch_ends), np.arange(len(batch_ends), dtype=float) * calls_per_batch)
+    return Energy(joules / calls, joules / span)

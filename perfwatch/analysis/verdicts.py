@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, stdtrit
 
-from perfwatch.analysis.difference import Block, Difference, as_samples, measure_difference
+from perfwatch.analysis.difference import Block, Difference, as_samples, measure_difference, process_means
 from perfwatch.model.units import Better
 from perfwatch.model.verdict import Verdict
 
@@ -19,6 +19,9 @@ DEFAULT_THRESHOLD = 0.01
 DEFAULT_TOLERANCE = 0.03
 # Reached only when every case is much noisier than its threshold. On H100 recordings it gives about 1%.
 FALSE_ALARM_BOUND = 0.014
+# Where untrimmed means surely differ from the trimmed estimate by this much, they are judged instead.
+MEANS_DISAGREE = 0.03
+MEANS_FALSE_ALARM_SHARE = 0.05  # on top of the bound
 CONFIDENCE = 0.95
 POWER = 0.8
 _LARGEST_LOG_RATIO = 200.0  # keeps an absurd interval finite, and so valid JSON
@@ -92,7 +95,24 @@ def judge(evidence: Mapping[Key, Evidence], false_alarms: float = FALSE_ALARM_BO
     differences = {key: measure_difference(e.blocks, e.better == "higher") for key, e in evidence.items()}
     risks = [_chance_past_threshold(differences[key], e.limits) for key, e in evidence.items() if e.gating]
     level = _level_for_each_test(risks, false_alarms)
-    return {key: _judge_one(differences[key], e, level) for key, e in evidence.items()}
+    return {
+        key: _judge_by_means(differences[key], e, level) or _judge_one(differences[key], e, level)
+        for key, e in evidence.items()
+    }
+
+
+def _judge_by_means(trimmed: Difference, evidence: Evidence, level: float) -> Judgement | None:
+    """Trimming would hide a cost that only some calls pay, such as a periodic eviction."""
+    if not trimmed.relative or trimmed.error is None:
+        return None
+    is_rate = evidence.better == "higher"
+    with np.errstate(all="ignore"):
+        means = measure_difference(process_means(evidence.blocks, is_rate), is_rate)
+    margin = stdtrit(means.degrees_of_freedom, (1 + CONFIDENCE) / 2) * (means.error or 0)
+    if not (means.relative and abs(means.estimate - trimmed.estimate) - margin > MEANS_DISAGREE):
+        return None
+    judgement = _judge_one(means, evidence, level * MEANS_FALSE_ALARM_SHARE)
+    return replace(judgement, reason="judged on means, since the sides differ in their occasional slow calls")
 
 
 def _chance_past_threshold(difference: Difference, limits: Limits) -> float:

@@ -41,6 +41,7 @@ def _cases_of(benchmark: AsvBenchmark, module: str, layout: Layout) -> list[dict
         "metrics": {name: vars(metric) for name, metric in declared.metrics.items()},
         "has_tokens": declared.tokens is not None,
         "energy": declared.energy and benchmark.kind == "time",
+        "gpus": declared.needs.gpus if declared.needs else 0,
         "tags": list(declared.tags),
         "threshold": declared.threshold,
         "tolerance": declared.tolerance,

@@ -36,9 +36,11 @@ def describe() -> dict[str, object]:
         if source.get("dir_info", {}).get("editable"):
             editable_projects.append(unquote(urlparse(source["url"]).path))
             import_roots += _editable_roots(distribution)
+    records = (file for folder in sys.path if folder for file in Path(folder).glob("*.dist-info/METADATA"))
     return {
         "version": platform.python_version(),
         "packages": packages,
+        "last_install": max((file.stat().st_ctime for file in records), default=0),
         "import_roots": import_roots,
         "editable_projects": editable_projects,
     }

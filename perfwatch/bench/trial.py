@@ -130,11 +130,11 @@ class TimedTrial(Trial):
             "peak_bytes": peak,
             "number": 1 if self._times_single_calls else first.attribute("number") or None,
             "sample_seconds": first.attribute("sample_time"),
+            "warm_up_seconds": self._least_warm_up,
         }
 
     def warm_up(self, number: int, count: int, limit: float) -> dict[str, Any]:
-        asked = self.benchmark.attribute("warmup_time")
-        least = WARM_UP_SECONDS if asked is None or asked < 0 else asked
+        least = self._least_warm_up
         times: list[float] = []
         started = time.perf_counter()
         while True:
@@ -166,6 +166,11 @@ class TimedTrial(Trial):
         wait_for_each = isinstance(self._timer, WallTimer)
         ends = run_back_to_back(calls, batch_size, settle, window, wait_for_each)
         return {"batch_ends": ends, "calls_per_batch": batch_size}
+
+    @property
+    def _least_warm_up(self) -> float:
+        asked = self.benchmark.attribute("warmup_time")
+        return WARM_UP_SECONDS if asked is None or asked < 0 else float(asked)
 
     @property
     def _times_single_calls(self) -> bool:

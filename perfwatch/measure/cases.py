@@ -34,6 +34,7 @@ class Case(Document):
     metrics: dict[Name, DeclaredMetric] = {}
     has_tokens: bool = False
     energy: bool = False
+    gpus: int = 0  # that it says it needs
     tags: list[str] = []
     threshold: float | None = None
     tolerance: float | None = None

@@ -31,13 +31,14 @@ class Group:
     timeout: float
     released: dict[Slot, Reply] = field(default_factory=dict)
     no_energy: str | None = None
+    taking_turns: bool = False  # only one process runs at a time, so the others cannot be in its way
 
     def scout(self) -> Scouted:
         """Runs the case once in a group of one: compiles it, checks its output, and sizes it."""
         ((slot, worker),) = self.workers.items()
         prepared = self._prepare(copies=None, verify=True)[slot]
         if self.case.is_timed:
-            pace = self._warm_up(worker, number=prepared["number"] or 1, count=1, turn_seconds=0)
+            pace = self._warm_up(worker, prepared, number=prepared["number"] or 1, count=1, turn_seconds=0)
         else:
             pace = worker.ask("sample", "while running", self.timeout, number=1, count=1)
         released = self._release()[slot]
@@ -47,11 +48,13 @@ class Group:
     def measure(self, plan: Plan, machine: Machine, watch: Watch, chance: random.Random) -> dict[Slot, Trial]:
         case, slots = self.case, list(self.workers)
         prepared = self._prepare(plan.copies, verify=False)
+        self.taking_turns = True
         steady: dict[Slot, bool | None] = dict.fromkeys(slots)
         for slot in balanced_order(slots, chance) if case.is_timed else ():
-            steady[slot] = self._warm_up(self.workers[slot], plan.number, plan.count, plan.turn_seconds)[
-                "steady"
-            ]
+            pace = self._warm_up(
+                self.workers[slot], prepared[slot], plan.number, plan.count, plan.turn_seconds
+            )
+            steady[slot] = pace["steady"]
             watch.after_turn(self.workers[slot])
 
         samples: dict[Slot, dict[str, list[list[float]]]] = {slot: defaultdict(list) for slot in slots}
@@ -75,6 +78,7 @@ class Group:
                 readings |= metrics.from_peak_memory(facts["peak_bytes"], facts["uses_gpu"])
             _check_names_differ(worker, readings)
             trials[slot] = Trial(readings, watch.telemetry(worker, steady[slot]))
+        self.taking_turns = False
         self._release()
         return trials
 
@@ -88,8 +92,10 @@ class Group:
             self.workers[slot].uses_gpu |= reply["uses_gpu"]
         return prepared
 
-    def _warm_up(self, worker: Worker, number: int, count: int, turn_seconds: float) -> Reply:
-        allowed = self.timeout + WARM_UP_LIMIT + turn_seconds
+    def _warm_up(
+        self, worker: Worker, prepared: Reply, number: int, count: int, turn_seconds: float
+    ) -> Reply:
+        allowed = self.timeout + max(WARM_UP_LIMIT, prepared["warm_up_seconds"]) + turn_seconds
         return worker.ask(
             "warm_up", "while warming up", allowed, number=number, count=count, limit=WARM_UP_LIMIT
         )
@@ -111,6 +117,8 @@ class Group:
     ) -> metrics.Readings:
         if machine.gpu is None:
             self.no_energy = f"no GPU: {machine.why_no_gpu}"
+        elif self.case.gpus > 1:
+            self.no_energy = f"the case needs {self.case.gpus} GPUs, and one card is read"
         elif not worker.uses_gpu:
             self.no_energy = "the case does not use the GPU"
         elif self.no_energy is None:

@@ -34,7 +34,8 @@ class Watch:
             return
         reading, before = self._gpu.read(), self._previous.reason_nanoseconds
         self._previous = reading
-        worker.uses_gpu |= worker.pid in reading.pids  # true also of frameworks other than torch
+        if reading.pids and not worker.uses_gpu:
+            worker.uses_gpu = worker.owns_any(reading.pids)  # a framework other than torch, or a child
         if not worker.uses_gpu:
             return
         counted = sum(

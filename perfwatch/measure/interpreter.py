@@ -24,6 +24,7 @@ class Interpreter:
     path: str
     version: str
     packages: dict[str, str]
+    last_install: float  # changes also when a package is installed again under the same version
     import_roots: list[str]
     editable_projects: list[str]
 

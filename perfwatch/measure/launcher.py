@@ -6,12 +6,13 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from perfwatch.measure.plan import PROCESSES_PER_BLOCK
 from perfwatch.measure.processes import ForkServer, Worker
 from perfwatch.measure.sides import Side
 
 # Forks share their server's hash seed and address layout. Where both sides fork from one server that luck
 # cancels, so one slow-starting server will do. Otherwise each of a side's processes needs a different one.
-SERVERS_PER_SIDE = 4
+SERVERS_PER_SIDE = PROCESSES_PER_BLOCK
 SHARED_SERVER_LIFETIME = 120
 
 _ServerKey = tuple[str, frozenset[tuple[str, str]], tuple[str, ...], int]
@@ -42,7 +43,7 @@ class Launcher:
         folder = self.new_folder()
         for entry in files.iterdir() if files else ():
             (folder / entry.name).symlink_to(entry)
-        worker = Worker(self._server(side, slot, preload), side, folder, folder.with_suffix(".log"))
+        worker = Worker(self._server(side, slot, preload), side, slot % PROCESSES_PER_BLOCK, folder)
         self._workers.append(worker)
         self.started_pids.add(worker.pid)
         return worker
@@ -59,7 +60,7 @@ class Launcher:
         for worker in ending:
             worker.stop()
             self._workers.remove(worker)
-            worker.folder.with_suffix(".log").unlink(missing_ok=True)
+            worker.log.unlink(missing_ok=True)
             if not keep_files:
                 shutil.rmtree(worker.folder, ignore_errors=True)
 

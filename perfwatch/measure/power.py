@@ -14,8 +14,7 @@ from perfwatch.measure.health import Watch
 from perfwatch.measure.processes import Worker
 
 SETTLE_SECONDS = 0.3  # a heavy load reaches the power cap within 0.15 s
-# Holds nine or ten whole ticks of 100 ms. At the cap an H100's clock swings with about that period.
-WINDOW_SECONDS = 1.1
+WINDOW_SECONDS = 1.4  # holds a whole cycle of the power cap even if a tick or two is missed
 IDLE_SECONDS = 0.65
 READ_PAUSE = 0.001
 

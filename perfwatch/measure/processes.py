@@ -3,11 +3,12 @@
 import importlib.util
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from multiprocessing.reduction import send_handle
 from pathlib import Path
@@ -26,6 +27,7 @@ from perfwatch.model.run import Role
 LENT_PACKAGES = ("perfwatch", "asv_runner", "pympler")
 SERVER_TIMEOUT = 600
 LIVENESS_INTERVAL = 0.25
+MOST_TIMEOUTS_COMPILING = 30
 
 Cause = Literal["skip", "exception", "timeout", "killed", "crash"]
 
@@ -36,6 +38,10 @@ class TrialError(Exception):
     def __init__(self, role: Role, cause: Cause, reason: str) -> None:
         super().__init__(reason)
         self.role, self.cause, self.reason = role, cause, reason
+
+    @property
+    def lacked_memory(self) -> bool:
+        return self.cause == "killed" or bool(re.search("out of memory|MemoryError", self.reason, re.I))
 
 
 class ForkServer:
@@ -106,13 +112,13 @@ def _lent_folders() -> str:
 class Worker:
     """One fresh process. bench/worker.py lists the requests that it takes."""
 
-    def __init__(self, server: ForkServer, side: Side, folder: Path, log: Path) -> None:
-        self.role, self.folder = side.role, folder
+    def __init__(self, server: ForkServer, side: Side, slot: int, folder: Path) -> None:
+        self.role, self.folder, self.log = side.role, folder, folder.with_suffix(".log")
         self.uses_gpu = False
         self.stopped = False
-        self._server, self._log = server, log
-        log.touch()
-        self.pid, self._channel = server.fork(side.compile_caches, folder, log)
+        self._server, self._side = server, side
+        self.log.touch()
+        self.pid, self._channel = server.fork(side.compile_caches(slot), folder, self.log)
         self._process = psutil.Process(self.pid)
         with suppress(OSError):
             self._channel.send(side.layout)
@@ -126,11 +132,15 @@ class Worker:
         self, doing: str, timeout: float, meanwhile: Callable[[], None] | None = None
     ) -> dict[str, Any]:
         """Waits for the reply, then suspends the process, whose idle threads would spin in others' turns."""
-        deadline = time.monotonic() + timeout
+        started, periods, period_started = time.monotonic(), 1, time.time()
         while not self._channel.has_message(0.001 if meanwhile else LIVENESS_INTERVAL):
-            if time.monotonic() > deadline:
-                self.stop()
-                raise TrialError(self.role, "timeout", f"timed out {doing}, after {timeout:.3g} s")
+            if time.monotonic() - started > periods * timeout:
+                # A cold compile cache on one side and a warm one on the other must not look like a hang.
+                if periods == MOST_TIMEOUTS_COMPILING or not self._side.has_compiled_since(period_started):
+                    self.stop()
+                    reason = f"timed out {doing}, after {periods * timeout:.4g} s"
+                    raise TrialError(self.role, "timeout", reason)
+                periods, period_started = periods + 1, time.time()
             if self._has_exited():  # its own children may be holding the socket open
                 raise self._death(doing)
             if meanwhile:
@@ -149,6 +159,12 @@ class Worker:
     def ask(self, request: str, doing: str, timeout: float, **arguments: Any) -> dict[str, Any]:
         self.send(request, **arguments)
         return self.receive(doing, timeout)
+
+    def owns_any(self, pids: Collection[int]) -> bool:
+        """Whether it, or a process that it started, is among them."""
+        with suppress(psutil.Error):
+            return self.pid in pids or any(p.pid in pids for p in self._process.children(recursive=True))
+        return False
 
     def kill(self) -> None:
         """Does not wait, so that several CUDA contexts can be torn down at once."""
@@ -184,5 +200,5 @@ class Worker:
         if code == -signal.SIGKILL:
             return TrialError(self.role, "killed", f"killed {doing} (SIGKILL), perhaps for lack of memory")
         how = f"exit code {code}" if code is None or code >= 0 else signal.strsignal(-code)
-        last_words = tail(self._log, lines=200).partition("Fatal Python error")[0].strip().splitlines()[-1:]
+        last_words = tail(self.log, lines=200).partition("Fatal Python error")[0].strip().splitlines()[-1:]
         return TrialError(self.role, "crash", "; ".join([f"crashed {doing} ({how})", *last_words]))

@@ -11,6 +11,8 @@ from perfwatch.measure.metrics import Metric, Readings
 from perfwatch.model.fields import storable
 from perfwatch.model.run import Role, Status, Telemetry
 
+HEAD_CANNOT_RUN = "not measured, since the head cannot run it"
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -44,6 +46,8 @@ class CaseRecord:
     unavailable: dict[Metric, str] = field(default_factory=dict)
     judgements: dict[Metric, Judgement] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    passing_failure: str | None = None  # of one of the head's processes, which later ones did not repeat
+    planning_seconds: float = 0  # which further blocks do not spend again
     exhausted: bool = False  # more trials would not help
 
     @property

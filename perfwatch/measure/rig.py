@@ -16,7 +16,7 @@ from perfwatch.measure.machine import Machine
 from perfwatch.measure.metrics import energy_metric
 from perfwatch.measure.plan import PROCESSES_PER_BLOCK, Plan, Scouted, Slot, balanced_order, make_plan
 from perfwatch.measure.processes import TrialError, Worker
-from perfwatch.measure.records import CaseRecord, Trial
+from perfwatch.measure.records import HEAD_CANNOT_RUN, CaseRecord, Trial
 from perfwatch.measure.sides import Side
 from perfwatch.model.fields import CaseKey
 from perfwatch.model.run import Role
@@ -79,23 +79,32 @@ class Rig:
     def _add_block(self, record: CaseRecord) -> None:
         case = record.case
         if case.key not in self._plans:
+            started = time.monotonic()
             self._plan(record)
-        while "head" in record.running:
+            record.planning_seconds = time.monotonic() - started
+        if "head" not in record.running:
+            record.end_unmeasured(HEAD_CANNOT_RUN)
+            return
+        # Should the head fail from here on, the base goes on alone, to show whether it fails too.
+        while record.running:
             plan = self._plans[case.key]
             try:
                 trials = self._take_trials(record, plan)
             except TrialError as error:
-                if plan.together > 1 and error.cause != "crash":
-                    # It ran alone before, so processes may be fighting over memory, a port or a file.
-                    plan.together = 1
-                    record.notes.append(f"its processes ran one at a time, after this: {error.reason}")
-                else:
+                if plan.together == 1:
                     self._end_side(record, error)
-                continue
-            for role in record.running:
-                record.sides[role].blocks.append([trial for slot, trial in trials.items() if slot[0] == role])
-            return
-        record.end_unmeasured("not measured, since the head cannot run it")
+                    continue
+                # It ran alone before, so processes may be fighting over memory, a port or a file.
+                plan.together = 1
+                record.notes.append(
+                    f"processes ran one at a time, after the {error.role} had this: {error.reason}"
+                )
+            else:
+                for role in record.running:
+                    record.sides[role].blocks.append(
+                        [trial for slot, trial in trials.items() if slot[0] == role]
+                    )
+                return
 
     def _plan(self, record: CaseRecord) -> None:
         scouted = []
@@ -112,8 +121,7 @@ class Rig:
 
     def _end_side(self, record: CaseRecord, error: TrialError) -> None:
         gpu = self._machine.gpu
-        lacked_memory = "out of memory" in error.reason.lower()
-        if gpu and lacked_memory and (strangers := describe_strangers(gpu.read(), self._launcher)):
+        if gpu and error.lacked_memory and (strangers := describe_strangers(gpu.read(), self._launcher)):
             raise VoidedError(strangers)
         record.sides[error.role].end("skipped" if error.cause == "skip" else "failed", error.reason)
 
@@ -126,7 +134,12 @@ class Rig:
         for start in range(0, len(order), plan.together):
             with self._group(case, order[start : start + plan.together], shared) as group:
                 watch = Watch(self._machine.gpu, self._launcher)
-                trials |= group.measure(plan, self._machine, watch, self._chance)
+                try:
+                    trials |= group.measure(plan, self._machine, watch, self._chance)
+                except TrialError as error:
+                    if error.role == "head" and group.taking_turns and not error.lacked_memory:
+                        record.passing_failure = error.reason
+                    raise
             if group.no_energy:
                 record.unavailable[energy_metric(case)] = group.no_energy
         return trials

@@ -89,7 +89,8 @@ class Scheduler:
             left = sum(self._block_seconds[waiting] for waiting in order[done:])
             if deadline is not None:
                 left = deadline - self._clock()
-                if self._block_seconds[record] > left:
+                may_overrun = awaits_confirmation(record) and left > 0
+                if self._block_seconds[record] > left and not may_overrun:
                     continue
             processes = (len(record.sides["head"].blocks) + 1) * PROCESSES_PER_BLOCK
             doing = f"Measuring {record.case.name} again, to {processes} processes"
@@ -103,7 +104,8 @@ class Scheduler:
     def _add_block(self, record: CaseRecord) -> None:
         started = self._clock()
         self._source.add_block(record)
-        self._block_seconds[record] = self._clock() - started
+        self._block_seconds[record] = self._clock() - started - record.planning_seconds
+        record.planning_seconds = 0
 
     def _in_order(self, records: Sequence[CaseRecord]) -> list[CaseRecord]:
         """Cases that share processes can affect each other, so their order is shuffled."""

@@ -71,4 +71,6 @@ def open_session(
         stack.enter_context(machine.claim(lock_dir, progress))
         stack.callback(launcher.close)  # workers must be gone before the card is given up
         launcher.start_servers()
+        for side in sides.values():
+            side.drop_stale_locks()
         yield Session(launcher, machine, sides, own_base)

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,13 +19,14 @@ from perfwatch.measure.cache import cached_folder
 from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.git import Revision
 from perfwatch.measure.interpreter import Interpreter, inherited_variables, without_checkout
-from perfwatch.measure.trees import content_id, write_tree
+from perfwatch.measure.trees import checked_out_submodules, content_id, write_tree
 from perfwatch.model.run import Role
 
 SLOW_IMPORTS = ("torch", "triton")
 COMPILE_CACHES = {
     "TRITON_CACHE_DIR": "triton",
-    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    # Inductor stores its autotuner's picks. In one cache, a lucky pick would pass for the side's speed.
+    "TORCHINDUCTOR_CACHE_DIR": "inductor-{slot}",
     "TORCH_EXTENSIONS_DIR": "extensions",
     "CUDA_CACHE_PATH": "cuda",
     "CUPY_CACHE_DIR": "cupy",
@@ -108,9 +109,21 @@ class Side:
         return other is not None and _sources(self.suite) == _sources(other.suite)
 
     @property
-    def compile_caches(self) -> dict[str, str]:
-        folder = self.checkout.folder / f"compiled-{self.role}"
-        return {variable: str(folder / name) for variable, name in COMPILE_CACHES.items()}
+    def compiled(self) -> Path:
+        return self.checkout.folder / f"compiled-{self.role}"
+
+    def compile_caches(self, slot: int) -> dict[str, str]:
+        return {key: str(self.compiled / name.format(slot=slot)) for key, name in COMPILE_CACHES.items()}
+
+    def has_compiled_since(self, moment: float) -> bool:
+        with suppress(FileNotFoundError):  # only a compiler at work makes a file vanish
+            return any(file.stat().st_mtime > moment for file in self.compiled.rglob("*"))
+        return True
+
+    def drop_stale_locks(self) -> None:
+        """A build of a torch extension that was killed leaves one, which the next waits on for ever."""
+        for lock in self.compiled.glob("extensions/**/lock"):
+            lock.unlink(missing_ok=True)
 
 
 def _sources(folder: Path) -> dict[Path, bytes]:
@@ -154,7 +167,9 @@ def check_out(revision: Revision, config: ProjectConfig, cache: Path) -> Iterato
 
     content = content_id(revision)
     inputs = [str(repository), content, config.build, config.python, config.env, outer.path, outer.version]
-    inputs += [outer.packages, variables_that_matter(config.build, inherited) if config.build else None]
+    inputs += [outer.packages, checked_out_submodules(revision)]
+    if config.build:
+        inputs += [outer.last_install, variables_that_matter(config.build, inherited)]
     key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:24]
     with cached_folder(cache, key, fill) as folder:
         interpreter = (

@@ -28,6 +28,12 @@ def content_id(revision: Revision) -> str:
     return digest.hexdigest()
 
 
+def checked_out_submodules(revision: Revision) -> list[str]:
+    """The others stay empty in the revision's tree."""
+    names = revision.files if ".gitmodules" in revision.files else ()
+    return sorted(name for name in names if os.path.lexists(revision.repository.root / name / ".git"))
+
+
 def write_tree(revision: Revision, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     _borrow_history(revision, folder)

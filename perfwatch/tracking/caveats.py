@@ -19,14 +19,16 @@ def caveats(records: Sequence[CaseRecord], suite: Suite, rig: Rig, scheduler: Sc
         steady = [trial.telemetry.steady for side in record.sides.values() for trial in side.trials]
         if steady.count(False) > len(steady) / 2:
             notes.append(f"{record.case.name}: still speeding up after warm-up; raise its warmup_time.")
+        if record.case.gpus > 1 and record.sides["head"].blocks:
+            notes.append(f"{record.case.benchmark}: needs several GPUs, but cost and the lock cover one.")
         if awaits_confirmation(record):
             notes.append(f"{record.case.name}: the change was not confirmed in a second set of processes.")
     reported = {record.sides["head"].reason for record in records}
     notes += [
         f"{module} cannot be imported: {why}" for module, why in suite.broken.items() if why not in reported
     ]
-    timed_in_process = any(record.case.kind == "time" and record.sides["head"].blocks for record in records)
-    if timed_in_process and not rig.saw_project_code:
+    ran_in_process = any(record.case.kind != "timeraw" and record.sides["head"].blocks for record in records)
+    if ran_in_process and not rig.saw_project_code:
         notes.append(
             "The suite imported no module from the measured tree. If it should have, set `paths` or `build`."
         )

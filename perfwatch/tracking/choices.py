@@ -28,12 +28,14 @@ class Choices:
 
     def for_revision(self, revision: Revision) -> ProjectConfig:
         own = self._committed(revision)
+        if self._on_disk.env and "env" not in own.model_fields_set:
+            self.notes.append(f"{revision.short} has no [env] of its own, so it ran with your checkout's.")
         return self.flags.over(own.only(TREE_KEYS).over(self._on_disk.over(own)))
 
-    def limit_settings(self, base: Revision, head: Revision) -> ProjectConfig:
+    def limit_settings(self, base: Revision) -> ProjectConfig:
         """The base's, so that a change cannot loosen its own test. Uncommitted edits are the user's own."""
         on_disk = self._on_disk.only(LIMIT_KEYS)
-        if head.dirty or on_disk != self._committed(self.repository.revision("HEAD")).only(LIMIT_KEYS):
+        if on_disk != self._committed(self.repository.revision("HEAD")).only(LIMIT_KEYS):
             return on_disk
         trusted = self._committed(base).only(LIMIT_KEYS)
         if trusted != on_disk:

@@ -14,7 +14,7 @@ from perfwatch.measure.interpreter import inherited_variables
 from perfwatch.measure.machine import Machine
 from perfwatch.measure.metrics import main_metric
 from perfwatch.measure.progress import Progress, Step, silent
-from perfwatch.measure.records import CaseRecord, SideRecord
+from perfwatch.measure.records import HEAD_CANNOT_RUN, CaseRecord, SideRecord
 from perfwatch.measure.schedule import Scheduler
 from perfwatch.measure.session import Session, open_session
 from perfwatch.measure.sides import Checkout, check_out
@@ -71,7 +71,7 @@ def compare_revisions(
         records, gone = _records(suite, base_suite, selection, unbuilt)
         if not records and not gone:
             raise no_cases_error(suite, selection)
-        _set_limits(records, base_suite, choices, base, head)
+        _set_limits(records, base_suite, choices, base)
 
         notes = choices.notes
         interrupted = False
@@ -149,15 +149,13 @@ def _records(
         if "base" in unbuilt:
             record.sides["base"].end("failed", unbuilt["base"])
         elif record.sides["head"].status == "failed":
-            record.end_unmeasured("not measured, since the head cannot run it")
+            record.end_unmeasured(HEAD_CANNOT_RUN)
     return records, gone
 
 
-def _set_limits(
-    records: Sequence[CaseRecord], base_suite: Suite, choices: Choices, base: Revision, head: Revision
-) -> None:
-    settings = choices.limit_settings(base, head)
-    as_base_declares = {} if head.dirty else {case.key: case for case in base_suite.cases}
+def _set_limits(records: Sequence[CaseRecord], base_suite: Suite, choices: Choices, base: Revision) -> None:
+    settings = choices.limit_settings(base)
+    as_base_declares = {case.key: case for case in base_suite.cases}
     for record in records:
         record.limits = choices.limits(as_base_declares.get(record.case.key, record.case), settings)
         if record.limits != choices.limits(record.case, settings):

@@ -1,12 +1,13 @@
 """Turns what was measured and judged into a comparison's rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from perfwatch.measure.metrics import Metric, main_metric
-from perfwatch.measure.records import CaseRecord
+from perfwatch.measure.records import HEAD_CANNOT_RUN, CaseRecord
 from perfwatch.model.comparison import Row
 from perfwatch.model.fields import storable
 from perfwatch.model.verdict import Verdict
@@ -35,7 +36,8 @@ def rows_of(record: CaseRecord, failed_before: bool) -> Iterator[Row]:
     if head.status == "failed":
         yield row(record, main, Verdict.FAILED, head.reason, newly_failed=not failed_before)
     elif head.status == "skipped":
-        yield row(record, main, Verdict.SKIPPED, head.reason)
+        ran_before = base.status == "ok" or base.reason == HEAD_CANNOT_RUN
+        yield row(record, main, Verdict.SKIPPED, f"{head.reason}{'; it ran on the base' * ran_before}")
     elif "unavailable" in (head.status, base.status):
         yield row(record, main, Verdict.INCONCLUSIVE, head.reason or base.reason)
     else:
@@ -49,6 +51,9 @@ def rows_of(record: CaseRecord, failed_before: bool) -> Iterator[Row]:
 def _measured_row(record: CaseRecord, metric: Metric) -> Row:
     base, head = record.sides["base"], record.sides["head"]
     if judgement := record.judgements.get(metric):
+        if record.passing_failure and judgement.verdict is not Verdict.REGRESSION:
+            reason = f"one of the head's processes failed: {record.passing_failure}"
+            judgement = replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=reason)
         processes = sum(len(head_samples) for _, head_samples in record.paired_blocks(metric))
         return row(record, metric, **vars(judgement), **vars(record.limits), processes=processes)
 

@@ -117,8 +117,9 @@ class HistoryJob:
     ) -> Measured:
         started_at = datetime.now(UTC)
         records = [CaseRecord(case, {"head": SideRecord()}) for case in cases]
+        importable = {case.key for case in suite.cases}
         for record in records:
-            if record.case not in suite.cases:
+            if record.case.key not in importable:
                 record.sides["head"].end("failed", suite.broken[record.case.module])
         config = self.choices.for_revision(revision)
         interpreter, notes, interrupted = None, [], False
