@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
 import pkgutil
 import time
@@ -9,10 +10,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from asv_runner import discovery
 from asv_runner.benchmarks.mark import SkipNotImplemented
-from asv_runner.discovery import disc_benchmarks
 
 from perfwatch.bench.declare import declaration_of
+from perfwatch.bench.labels import labels_of
 
 _KINDS = {
     "TimeBenchmark": "time",
@@ -38,8 +40,10 @@ def module_names(package: str, folder: Path) -> Iterator[str]:
 
 
 def benchmarks_in(module: str) -> Iterator[AsvBenchmark]:
-    """Each call makes new instances of the benchmark classes. Import `module` first, to see its errors."""
-    return map(AsvBenchmark, disc_benchmarks(module, ignore_import_errors=True))
+    """Each call makes new instances of the benchmark classes."""
+    # asv would go on to a package's submodules, one of which may be unable to survive its import.
+    discovery.disc_modules = lambda name, **_: [importlib.import_module(name)]
+    return map(AsvBenchmark, discovery.disc_benchmarks(module))
 
 
 class AsvBenchmark:
@@ -80,11 +84,7 @@ class AsvBenchmark:
 
     def combinations(self, portable: Callable[[str], str]) -> list[dict[str, str]]:
         """Labels for each case's parameters, the same whichever tree they come from."""
-        axes = []
-        for values, shown in zip(self._inner._params, self._inner.params):
-            plain = [value if isinstance(value, str) else label for value, label in zip(values, shown)]
-            labels = plain if len(set(plain)) == len(plain) else shown
-            axes.append([portable(label) for label in labels])
+        axes = [labels_of(values, portable) for values in self._inner._params]
         return [dict(zip(self._inner.param_names, labels)) for labels in itertools.product(*axes)]
 
     def select(self, index: int, cache: object) -> None:

@@ -27,6 +27,7 @@ class Layout:
     roots: list[Path]  # where the project's code is imported from
     installed: bool  # the tree has its own interpreter, whose installed build comes before the sources
     foreign: list[Path]  # the user's checkout, and the other side's
+    off_path: dict[str, str]  # packages that the tree has outside its roots, and their folders
 
     @classmethod
     def from_message(cls, message: dict[str, Any]) -> Layout:
@@ -37,6 +38,7 @@ class Layout:
             roots=[Path(root) for root in message["roots"]],
             installed=message["installed"],
             foreign=[Path(folder) for folder in message["foreign"]],
+            off_path=message["off_path"],
         )
 
     def portable(self, text: str) -> str:
@@ -112,6 +114,11 @@ class Auditor:
             self._cleared.add(name)
 
     def _audit_file(self, name: str, file: Path, layout: Layout) -> None:
+        if name in layout.off_path and not file.is_relative_to(layout.tree):
+            raise WrongTreeError(
+                f"{name} was imported from {file}, which is not this side's tree. To measure the tree's "
+                f'own, set paths = ["{layout.off_path[name]}"]; to measure that one, set paths = ["."]'
+            )
         if str(file.parent) in self._cleared_folders:
             return
         if layout.is_foreign(str(file)):

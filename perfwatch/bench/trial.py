@@ -42,7 +42,7 @@ class Trial:
     def __init__(self, benchmark: AsvBenchmark) -> None:
         self.benchmark = benchmark
         self.declared = benchmark.declaration
-        self.copies = [benchmark]
+        self.copies: list[AsvBenchmark] = []  # those that are set up
         self._gpu_bytes_before = 0
         if gpu := cuda.in_use():
             gpu.reset_peak_memory_stats()
@@ -51,6 +51,7 @@ class Trial:
     def prepare(self, verify: bool) -> dict[str, Any]:
         seed_generators()
         self.benchmark.set_up()
+        self.copies.append(self.benchmark)
         self._verify = verify
         return {"method": self.benchmark.kind, "copies": 1}
 
@@ -58,6 +59,8 @@ class Trial:
         output = self._run_once(self.benchmark.run, self._verify)
         if self.declared.metrics:
             values = declared_values(output, self.declared.metrics)
+        elif isinstance(output, dict) and output.keys() == {"samples", "number"}:  # asv's own form
+            values = {VALUE: median(as_number(sample, "a sample") for sample in output["samples"])}
         elif isinstance(output, float) and math.isnan(output):
             raise SkippedError("it returned NaN, which asv reads as a skip")
         else:
@@ -70,9 +73,12 @@ class Trial:
             "host_bytes": _peak_resident_bytes(),
             "gpu_bytes": gpu.max_memory_reserved() if gpu else 0,
         }
-        for copy in self.copies:
-            copy.tear_down()
+        self.tear_down()
         return report
+
+    def tear_down(self) -> None:
+        while self.copies:
+            self.copies.pop().tear_down()
 
     def _as_benchmark(self, function: Callable[..., Any], *leading: Any) -> Any:
         """Calls a declared function with the arguments that the benchmark itself gets."""
@@ -114,8 +120,7 @@ class TimedTrial(Trial):
         peak = gpu.max_memory_allocated() - self._gpu_bytes_before if gpu else _peak_resident_bytes()
         self._timer = self._choose_timer(used_gpu=bool(gpu) and peak > 0)
         for _ in range(self._count_copies() - 1):
-            self.copies.append(self._new_copy())
-            self._add_copy(self.copies[-1], verify=False)
+            self._add_copy(self._new_copy(), verify=False)
 
         amounts = {}
         for name in ("flops", "bytes", "tokens", "requests"):
@@ -136,19 +141,22 @@ class TimedTrial(Trial):
     def warm_up(self, number: int, count: int, limit: float) -> dict[str, Any]:
         least = self._least_warm_up
         times: list[float] = []
+        turns: list[float] = []
         started = time.perf_counter()
         while True:
             turn_started = time.perf_counter()
             times.append(median(self.sample(number, count)["samples"][VALUE]))
             now = time.perf_counter()
+            turns.append(now - turn_started)
             steady = now - started >= least and is_steady(times)
             if steady or now - started >= max(least, limit):
                 break
-        self._seconds_per_call = median(times[-max(1, len(times) // 3) :])
+        latest = max(1, len(times) // 3)
+        self._seconds_per_call = median(times[-latest:])
         return {
             "steady": steady if len(times) > 1 else None,
             "seconds_per_call": self._seconds_per_call,
-            "seconds_per_turn": now - turn_started,
+            "seconds_per_turn": median(turns[-latest:]),
         }
 
     def sample(self, number: int, count: int) -> dict[str, Any]:
@@ -180,6 +188,7 @@ class TimedTrial(Trial):
         """Sets it up and calls it once, so that kernels are compiled before any turn is timed."""
         seed_generators()
         copy.set_up()
+        self.copies.append(copy)
         call = functools.partial(copy.function, *copy.arguments)
         self._calls.append(call)
         self._outputs.append(None if copy.kind == "timeraw" else self._run_once(call, verify))

@@ -10,13 +10,14 @@ import pickle
 import random
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from perfwatch.bench import cuda, imports
-from perfwatch.bench.asv_adapter import SKIPS, AsvBenchmark, SkippedError, benchmarks_in
+from perfwatch.bench.asv_adapter import SKIPS, AsvBenchmark, SkippedError, benchmarks_in, module_names
 from perfwatch.bench.channel import Channel
-from perfwatch.bench.discovery import discover
+from perfwatch.bench.discovery import cases_in
 from perfwatch.bench.failures import describe_exception
 from perfwatch.bench.trial import TimedTrial, Trial, seed_generators
 
@@ -27,7 +28,7 @@ def serve(descriptor: int) -> None:
     channel = Channel(descriptor)
     faulthandler.enable()
     layout = imports.Layout.from_message(channel.receive())
-    worker = Worker(layout)
+    worker, pid = Worker(layout), os.getpid()
     while True:
         try:
             request = channel.receive()
@@ -42,6 +43,11 @@ def serve(descriptor: int) -> None:
         except BaseException as error:
             traceback.print_exc()
             reply = {"failed": describe_exception(error, layout)}
+        if os.getpid() != pid:  # a benchmark forked, and this is its child
+            os._exit(0)
+        if "failed" in reply or "skipped" in reply:
+            with suppress(Exception):
+                worker.trial.tear_down()
         channel.send(reply)
 
 
@@ -56,9 +62,12 @@ class Worker:
         self.auditor = imports.Auditor(layout)
         imports.enter(layout)
 
-    def discover(self) -> dict[str, Any]:
-        seed_generators()
-        return discover(self._layout)
+    def list_modules(self) -> dict[str, Any]:
+        return {"modules": list(module_names(self._layout.package, self._layout.suite))}
+
+    def discover(self, module: str) -> dict[str, Any]:
+        self.load(module)
+        return {"cases": cases_in(module, self._layout)}
 
     def load(self, module: str) -> None:
         seed_generators()

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from perfwatch.cli import options, output
+from perfwatch.errors import PerfwatchError
 
 
 def compare(
@@ -66,17 +67,19 @@ def compare(
         archive = open_archive(settings, choices.project)
         with output.showing_progress() as progress:
             measured = compare_revisions(*revisions, choices, selection, settings, progress)
-
-    comparison = measured.comparison
-    with output.reporting_errors():
+        comparison = measured.comparison
         try:
             archive.save_comparison(measured)
-        finally:  # the verdict is worth having even if it could not be stored
-            if as_json:
-                print(with_cost(comparison).model_dump_json())
-            else:
-                output.show(comparison_lines(comparison))
+        except PerfwatchError as error:  # the verdict is worth having even so
+            output.tell(f"perfwatch: the comparison was not stored: {error}", "red")
+            stored = False
+        else:
+            stored = True
+        if as_json:
+            output.show_json(with_cost(comparison).model_dump_json())
+        else:
+            output.show(comparison_lines(comparison))
     if comparison.interrupted:
         raise typer.Exit(output.EXIT_INTERRUPTED)
     codes = {"passed": 0, "regressed": output.EXIT_REGRESSED, "unjudged": output.EXIT_UNJUDGED}
-    raise typer.Exit(codes[comparison.outcome(strict)])
+    raise typer.Exit(codes[comparison.outcome(strict)] or (0 if stored else output.EXIT_UNJUDGED))

@@ -21,7 +21,7 @@ def doctor(as_json: options.Json = False) -> None:
         with output.showing_progress() as progress:
             findings = check_up(Settings(), progress)
         if as_json:
-            print(json.dumps({"findings": [asdict(finding) for finding in findings]}))
+            output.show_json(json.dumps({"findings": [asdict(finding) for finding in findings]}))
         else:
             width = max(len(finding.subject) for finding in findings)
             output.show(

@@ -13,4 +13,6 @@ def export(project: Annotated[str, typer.Option(metavar="NAME", help="The projec
 
         options.settings_from_flags(project=project)
         for run in open_archive(Settings(), project).load_runs(project):
-            print(run.model_dump_json())
+            output.show_json(run.model_dump_json())
+            if output.stdout.quiet:  # the reader has left
+                break

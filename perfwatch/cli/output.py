@@ -1,6 +1,8 @@
 """What commands print, and how they end."""
 
 import json
+import math
+import os
 import signal
 import sys
 import time
@@ -21,9 +23,25 @@ if TYPE_CHECKING:
 EXIT_REGRESSED = 1
 EXIT_UNJUDGED = 2
 EXIT_INTERRUPTED = 130
+REPEATED_SIGNAL_SECONDS = 5
 
-stdout = Console(highlight=False, soft_wrap=True)
-stderr = Console(highlight=False, soft_wrap=True, stderr=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that left, as `head` does, changes neither what is stored nor the exit status."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
+stdout = _Console(highlight=False, soft_wrap=True)
+stderr = _Console(highlight=False, soft_wrap=True, stderr=True)
+
+
+def show_json(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        stdout.on_broken_pipe()
 
 
 def show(lines: Iterable[Text]) -> None:
@@ -38,16 +56,29 @@ def tell(message: str, style: str = "") -> None:
     stderr.print(plain(message, style))
 
 
+def _interrupt_on_signals() -> None:
+    """The first interrupts. One that follows closely is ignored, so that finished cases get stored."""
+    last = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal last
+        if time.monotonic() - last > REPEATED_SIGNAL_SECONDS:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # the last two are how CI systems cancel
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, interrupt)
+
+
 @contextmanager
 def reporting_errors(as_json: bool = False) -> Iterator[None]:
     """No failure of perfwatch's own may exit with 1, which means that the code regressed."""
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # how CI systems and terminals cancel
-        if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, signal.default_int_handler)
+    _interrupt_on_signals()
     try:
         yield
         return
-    except (typer.Exit, BrokenPipeError):
+    except typer.Exit:
         raise
     except KeyboardInterrupt:
         message, code = "interrupted", EXIT_INTERRUPTED
@@ -58,7 +89,7 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
         message, code = f"this is a bug in perfwatch: {error!r}", EXIT_UNJUDGED
     tell(f"perfwatch: {message}", "red")
     if as_json:
-        print(json.dumps({"error": message, "results": []}))
+        show_json(json.dumps({"error": message, "results": []}))
     raise typer.Exit(code)
 
 

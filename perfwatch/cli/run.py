@@ -65,7 +65,9 @@ def run(
         skipped = [
             measured.revision.sha for measured in done if not measured.run and not measured.interrupted
         ]
-        print(json.dumps({"runs": [each.model_dump(mode="json") for each in runs], "skipped": skipped}))
+        output.show_json(
+            json.dumps({"runs": [each.model_dump(mode="json") for each in runs], "skipped": skipped})
+        )
     if any(measured.interrupted for measured in done):
         output.tell("Interrupted. What was finished is stored, and the same command measures the rest.")
         raise typer.Exit(output.EXIT_INTERRUPTED)

@@ -11,11 +11,11 @@ from pathlib import Path
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.logs import tail
 
-# What a build's tools read without its command naming it.
-_TOOL_VARIABLES = re.compile(
-    r".*FLAGS|.*PATH|CC|CXX|FC|LD|DEBUG|(CMAKE|CUDA|NVCC|TORCH|PIP|UV|CARGO|RUST|USE|BUILD|VLLM)_.*"
+# These change with every shell or job. A build may read any other, so any other makes it stale.
+_VOLATILE_VARIABLES = re.compile(
+    r"_|PWD|OLDPWD|SHLVL|COLUMNS|LINES|DISPLAY|WINDOWID|STY|TMPDIR|INVOCATION_ID|JOURNAL_STREAM|HOSTNAME"
+    r"|CUDA_VISIBLE_DEVICES|(SSH|TERM|TMUX|XDG_SESSION|DBUS|VSCODE|GITHUB|ACTIONS|RUNNER|SLURM)(_.*)?|CI_.*"
 )
-_ANY_VALUE = ("CUDA_VISIBLE_DEVICES", "BUILD_ID", "BUILD_NUMBER", "BUILD_URL", "BUILD_TAG", "GITHUB_PATH")
 
 
 class BuildError(PerfwatchError):
@@ -27,7 +27,7 @@ def variables_that_matter(command: str, variables: Mapping[str, str]) -> dict[st
     return {
         name: value
         for name, value in variables.items()
-        if name in named or (_TOOL_VARIABLES.fullmatch(name) and name not in _ANY_VALUE)
+        if name in named or not _VOLATILE_VARIABLES.fullmatch(name)
     }
 
 

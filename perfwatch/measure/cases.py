@@ -15,6 +15,7 @@ from perfwatch.model.fields import CaseKey, Document, Name, Params, case_key, ca
 from perfwatch.model.units import Better
 
 IMPORT_TIMEOUT = 300
+MOST_CASES = 10_000
 
 
 class DeclaredMetric(Document):
@@ -82,20 +83,29 @@ class Suite:
 
 
 def discover(launcher: Launcher, side: Side) -> Suite:
+    """A module that cannot be imported, even by crashing, costs only its own cases."""
+    cases: dict[CaseKey, Case] = {}
+    broken: dict[str, str] = {}
     worker = launcher.start(side)
     try:
-        found = worker.ask("discover", "while importing the suite", IMPORT_TIMEOUT)
+        modules = worker.ask("list_modules", "while starting", IMPORT_TIMEOUT)["modules"]
     except TrialError as error:
-        return Suite([], {side.package: error.reason})
-    finally:
-        launcher.stop([worker])
-    cases = []
-    for described in found["cases"]:
+        modules, broken[side.package] = [], error.reason
+    for module in modules:
+        if worker.stopped:
+            launcher.stop([worker])
+            worker = launcher.start(side)
         try:
-            cases.append(Case.model_validate(described))
+            found = worker.ask("discover", "while being imported", IMPORT_TIMEOUT, module=module)["cases"]
+            for case in [Case.model_validate(described) for described in found]:
+                cases.setdefault(case.key, case)
+        except TrialError as error:
+            broken[module] = error.reason
         except ValidationError as error:
-            problems = describe_problems(error.errors())
-            raise PerfwatchError(f"the benchmark {described['benchmark']!r:.100}: {problems}") from None
-    broken = found["broken"]
+            broken[module] = f"a benchmark's {describe_problems(error.errors())}"
+        if len(cases) > MOST_CASES:
+            raise PerfwatchError(f"the {side.role}'s suite has more than {MOST_CASES:,} cases")
+    launcher.stop([worker])
     # When a package is broken, its modules only repeat its error.
-    return Suite(cases, {name: why for name, why in broken.items() if name.rpartition(".")[0] not in broken})
+    causes = {name: why for name, why in broken.items() if name.rpartition(".")[0] not in broken}
+    return Suite(list(cases.values()), causes)

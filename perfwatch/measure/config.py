@@ -15,6 +15,7 @@ from perfwatch.measure.git import Revision
 from perfwatch.model.fields import Document, Name
 
 LARGEST_FILE = 2**20
+ASV_FILE = re.compile(r"([^/]*(asv|bench|perf|suite)[^/]*/)?asv\.conf\.json", re.IGNORECASE)
 USUAL_SUITE_FOLDERS = ("benchmarks", "suites/benchmarks", "suites")
 
 
@@ -133,7 +134,7 @@ def _load(files: Collection[str], read: Callable[[str], bytes], where: str) -> P
             raise PerfwatchError(f"{name}{where}: {error}") from None
 
     config = ProjectConfig()
-    asv_files = [name for name in files if re.fullmatch(r"([^/]+/)?asv\.conf\.json", name)]
+    asv_files = [name for name in files if ASV_FILE.fullmatch(name)]
     if asv_files:
         nearest = min(asv_files, key=lambda name: (name.count("/"), name))
         config = settings_in(nearest, lambda text: _from_asv(text, posixpath.dirname(nearest)))

@@ -70,7 +70,9 @@ class Repository:
         """`owner/name` from the remote, or else the folder's name."""
         url = self.ask("remote", "get-url", "origin") or ""
         hosted = re.fullmatch(r"(?:\w+://[^/]+/|[^/]+:(?!//))(.+?)(?:\.git)?/?", url)
-        return storable(hosted[1] if hosted else self.root.name or "root", LONGEST_NAME)
+        common = (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
+        folder = common.parent if common.name == ".git" else self.root  # the same for every worktree
+        return storable(hosted[1] if hosted else folder.name or "root", LONGEST_NAME)
 
     def revision(self, name: str) -> "Revision":
         # In two steps, since a name such as ":/message" would swallow the suffix.

@@ -23,6 +23,7 @@ from perfwatch.measure.trees import checked_out_submodules, content_id, write_tr
 from perfwatch.model.run import Role
 
 SLOW_IMPORTS = ("torch", "triton")
+NOT_THE_PROJECT = re.compile(r"party|vendor|extern|deps|test|bench|suite|example|doc|stub|tool|script")
 COMPILE_CACHES = {
     "TRITON_CACHE_DIR": "triton",
     # Inductor stores its autotuner's picks. In one cache, a lucky pick would pass for the side's speed.
@@ -69,6 +70,19 @@ class Checkout:
         return [root for root in dict.fromkeys(self.tree / folder for folder in folders) if root.is_dir()]
 
     @cached_property
+    def packages_off_path(self) -> dict[str, str]:
+        """Such as python/engine/. An installed copy of one would be measured on both sides."""
+        if self.config.paths is not None or self.has_own_interpreter:
+            return {}
+        files = self.revision.files
+        found = filter(None, (re.fullmatch(r"([^/]+(?:/[^/]+)?)/(\w+)/__init__\.py", name) for name in files))
+        return {
+            package[2]: package[1]
+            for package in found
+            if f"{package[1]}/__init__.py" not in files and not NOT_THE_PROJECT.search(package[1])
+        }
+
+    @cached_property
     def preload(self) -> tuple[str, ...]:
         """The slow imports that the tree's code makes. Never a package that the tree itself provides."""
         names = self.config.preload
@@ -103,6 +117,7 @@ class Side:
             "roots": [str(root) for root in self.checkout.import_roots],
             "installed": self.checkout.has_own_interpreter,
             "foreign": [str(folder) for folder in self.foreign],
+            "off_path": self.checkout.packages_off_path,
         }
 
     def has_suite_of(self, other: "Side | None") -> bool:
@@ -166,8 +181,8 @@ def check_out(revision: Revision, config: ProjectConfig, cache: Path) -> Iterato
             raise BuildError(f"the build did not create the interpreter {built_python}")
 
     content = content_id(revision)
-    inputs = [str(repository), content, config.build, config.python, config.env, outer.path, outer.version]
-    inputs += [outer.packages, checked_out_submodules(revision)]
+    inputs: list[object] = [str(repository), content, config.build, config.python, config.env]
+    inputs += [outer.path, outer.version, outer.packages, checked_out_submodules(revision)]
     if config.build:
         inputs += [outer.last_install, variables_that_matter(config.build, inherited)]
     key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:24]

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from perfwatch.errors import PerfwatchError
@@ -61,21 +61,20 @@ class HistoryJob:
                 {"head": source}, source, self._machine, self.settings.lock_dir, self.progress
             ) as s:
                 suite = s.suite()
-            cases = [case for case in suite.cases if self.selection.includes(case)]
-            cases += broken_modules(suite, self.selection).values()
+            cases = self._selected(suite)
             if not cases:
                 raise no_cases_error(suite, self.selection)
 
             missing = [self._missing(revision, cases) for revision in revisions]
             started, done = time.monotonic(), 0
             for number, (revision, wanted) in enumerate(zip(revisions, missing, strict=True)):
-                if not wanted:
+                if not wanted and not suite.broken:
                     yield Measured(revision, None, len(cases))
                     continue
                 prefix = f"{revision.short} ({number + 1} of {len(revisions)})"
                 progress = self._overall(prefix, started, done, sum(map(len, missing)))
-                measured = self._measure_one(revision, wanted, suite, source, progress)
-                yield replace(measured, already_stored=len(cases) - len(wanted))
+                measured = self._measure_one(revision, suite, source, progress)
+                yield measured
                 if measured.interrupted:
                     return
                 done += len(wanted)
@@ -95,6 +94,10 @@ class HistoryJob:
         assert failure is not None
         raise failure
 
+    def _selected(self, suite: Suite) -> list[Case]:
+        cases = [case for case in suite.cases if self.selection.includes(case)]
+        return [*cases, *broken_modules(suite, self.selection).values()]
+
     def _missing(self, revision: Revision, cases: list[Case]) -> list[Case]:
         if self.force or revision.dirty:
             return cases
@@ -112,15 +115,19 @@ class HistoryJob:
 
         return report
 
+    def _records(self, revision: Revision, suite: Suite) -> list[CaseRecord]:
+        records = [
+            CaseRecord(c, {"head": SideRecord()}) for c in self._missing(revision, self._selected(suite))
+        ]
+        for record in records:
+            if record.case.module in suite.broken:
+                record.sides["head"].end("failed", suite.broken[record.case.module])
+        return records
+
     def _measure_one(
-        self, revision: Revision, cases: list[Case], suite: Suite, source: Checkout, progress: Progress
+        self, revision: Revision, suite: Suite, source: Checkout, progress: Progress
     ) -> Measured:
         started_at = datetime.now(UTC)
-        records = [CaseRecord(case, {"head": SideRecord()}) for case in cases]
-        importable = {case.key for case in suite.cases}
-        for record in records:
-            if record.case.key not in importable:
-                record.sides["head"].end("failed", suite.broken[record.case.module])
         config = self.choices.for_revision(revision)
         interpreter, notes, interrupted = None, [], False
         progress(Step("Building" if config.build else "Checking out"))
@@ -131,11 +138,15 @@ class HistoryJob:
                     {"head": checkout}, source, self._machine, self.settings.lock_dir, progress
                 ) as session,
             ):
+                if suite.broken:  # perhaps by the last commit's code, which this one does not have
+                    suite = session.suite()
+                records = self._records(revision, suite)
                 interpreter, rig = checkout.interpreter, session.rig()
                 scheduler = Scheduler(rig, progress)
                 scheduler.measure(records, blocks=math.ceil(self.processes / PROCESSES_PER_BLOCK))
                 notes, interrupted = caveats(records, suite, rig, scheduler), scheduler.interrupted
         except BuildError as error:
+            records = self._records(revision, suite)
             for record in records:
                 record.sides["head"].end("failed", str(error))
         finished = [record for record in records if record.sides["head"].reason != INTERRUPTED]
@@ -149,4 +160,5 @@ class HistoryJob:
             interpreter=interpreter,
             started_at=started_at,
         )
-        return Measured(revision, run if finished else None, 0, notes, interrupted)
+        already_stored = len(self._selected(suite)) - len(records)
+        return Measured(revision, run if finished else None, already_stored, notes, interrupted)

@@ -54,3 +54,13 @@ def test_a_stall_of_the_reader_loses_no_tick():
 def test_a_counter_that_cannot_be_trusted_gives_no_figure(reads, reason):
     with pytest.raises(UnusableWindowError, match=reason):
         tick_aligned_window(reads, 0.1, 1.2)
+
+
+def test_windows_at_the_power_cap_agree_even_where_a_tick_is_missed():
+    reads, ends, calls = energy_trace("gemm_4096")
+    joules = [
+        energy_per_call(reads, ends[(ends >= start) & (ends <= start + seconds)], calls).joules_per_call
+        for start in np.arange(0.3, 6.5, 0.23)
+        for seconds in (WINDOW_SECONDS, WINDOW_SECONDS - 0.2)
+    ]
+    assert joules == pytest.approx([np.mean(joules)] * len(joules), rel=0.01)

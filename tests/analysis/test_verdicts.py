@@ -150,3 +150,24 @@ def test_on_h100_recordings():
     assert np.mean(alarms) <= 0.025
     assert np.mean(covered) >= 0.93
     assert np.mean(found) >= 0.9
+
+
+@pytest.mark.parametrize("better", ["lower", "higher"])
+def test_a_cost_that_only_some_calls_pay_is_not_trimmed_away(better):
+    random = np.random.default_rng(0)
+    base, head = processes(random), processes(random)
+    head[:, ::2, 0] *= 11  # one call in ten, which doubles the mean
+    block = (base, head) if better == "lower" else (1 / base, 1 / head)
+    result = judge({"case": Evidence([block], better=better)})["case"]
+    assert (result.verdict, result.change) == (
+        "regression",
+        pytest.approx(1 if better == "lower" else -0.5, abs=0.02),
+    )
+    assert "judged on means" in result.reason
+
+
+def test_one_disturbed_sample_changes_nothing():
+    random = np.random.default_rng(0)
+    base, head = processes(random), processes(random)
+    head[0, 0, 0] *= 100
+    assert verdict_on(base, head).verdict == "unchanged"

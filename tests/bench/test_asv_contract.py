@@ -16,7 +16,8 @@ ORDINARY = {
     "bench/common.py": "SIZES = [10, 20]",
     "bench/nested/__init__.py": "",
     "bench/nested/values.py": """
-        from asv_runner.benchmarks.mark import *
+        from asv_runner.benchmarks.mark import SkipNotImplemented, parameterize
+        from asv_runner.benchmarks.mark import skip_benchmark, skip_for_params
 
         from ..common import SIZES
 

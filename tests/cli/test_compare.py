@@ -1,5 +1,6 @@
 import json
 import signal
+import time
 
 import psutil
 import pytest
@@ -91,6 +92,8 @@ def test_an_interrupt_keeps_what_is_finished_and_leaves_no_process(project, tmp_
         wait_until((tmp_path / "waiting").exists)
         family = psutil.Process(command.pid).children(recursive=True)
         command.send_signal(ending)
+        time.sleep(0.02)
+        command.send_signal(ending)  # an impatient second one
         printed, _ = command.communicate(timeout=60)
     assert len(family) >= 3
     wait_until(lambda: not any(is_running(process.pid) for process in family), seconds=20)
@@ -98,3 +101,12 @@ def test_an_interrupt_keeps_what_is_finished_and_leaves_no_process(project, tmp_
         assert command.returncode == 130
         assert [row["verdict"] for row in json.loads(printed)["results"]] == ["unchanged", "inconclusive"]
         assert len(project.perfwatch("export", "--project", "engine").stdout.splitlines()) == 2
+
+
+def test_a_reader_that_leaves_changes_neither_the_status_nor_what_is_stored(project):
+    project.commit({"engine.py": "COST = 1", "benchmarks/b.py": TRACK_COST})
+    with project.start("compare", "HEAD", "--json") as command:
+        command.stdout.close()
+        command.stderr.close()
+    assert command.returncode == 0
+    assert len(project.perfwatch("export", "--project", "engine").stdout.splitlines()) == 2

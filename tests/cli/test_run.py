@@ -69,3 +69,13 @@ def test_the_same_commands_work_against_a_service(project, server, monkeypatch):
     monkeypatch.delenv("PERFWATCH_SERVER")
     monkeypatch.setenv("PERFWATCH_DATABASE_URL", server.database_url)
     assert len(project.perfwatch("export", "--project", "engine").stdout.splitlines()) == 3
+
+
+def test_a_last_commit_that_cannot_be_imported_does_not_fail_those_before_it(project):
+    for code in ("COST = 1", "COST = 2", "COST = ("):
+        project.commit({"engine.py": code, "benchmarks/b.py": TRACK_COST})
+    assert measured(project.json("run", "HEAD~2..HEAD", exits=1)) == [
+        [("b.track_cost", [[2]] * 4)],
+        [("b", "failed")],
+    ]
+    assert project.json("run", "HEAD~2..HEAD")["runs"] == []

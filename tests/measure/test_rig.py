@@ -3,6 +3,8 @@
 import itertools
 from collections import Counter
 
+import pytest
+
 from tests.fixtures.project import is_running, rows
 
 LOGGING_SUITE = """
@@ -178,3 +180,51 @@ def test_a_crash_in_a_shared_process_spares_the_other_cases(project):
         "time_last": 4,
     }
     assert "Aborted" in found["time_crashes"].reason
+
+
+def test_a_failure_in_one_of_the_heads_processes_is_no_pass(project, tmp_path):
+    once = f"""
+        def cost():
+            with open("{tmp_path}/calls", "a") as calls:
+                calls.write("x")
+                assert calls.tell() != 3, "illegal memory access"
+            return 1
+    """
+    suite = "import engine\ndef track_cost(): return engine.cost()"
+    project.commit({"engine.py": "def cost(): return 1", "benchmarks/b.py": suite})
+    project.commit({"engine.py": once})
+    row = rows(project.compare())["track_cost"]
+    assert row.verdict == "inconclusive"
+    assert "illegal memory access" in row.reason
+
+
+def test_compiling_is_not_taken_for_a_hang(project):
+    suite = """
+        import os, pathlib, time
+        def track_cost():
+            cache = pathlib.Path(os.environ["TRITON_CACHE_DIR"])
+            if not cache.exists():
+                cache.mkdir(parents=True)
+                for kernel in range(25):
+                    (cache / str(kernel)).touch()
+                    time.sleep(0.1)
+            return 1
+    """
+    project.commit({"benchmarks/b.py": suite})
+    assert rows(project.compare("HEAD", timeout=1.5))["track_cost"].verdict == "unchanged"
+
+
+def test_teardown_follows_a_failure_and_a_forked_child_does_not_answer(project, tmp_path):
+    suite = f"""
+        import os, sys
+        def track_raises(): raise ValueError
+        track_raises.teardown = lambda: open("{tmp_path}/torn-down", "w").close()
+        def track_forks():
+            if not os.fork():
+                sys.exit(0)
+            os.wait()
+            return {{"samples": [1, 2, 9], "number": 1}}
+    """
+    project.commit({"benchmarks/b.py": suite})
+    assert rows(project.compare("HEAD"))["track_forks"].head == pytest.approx(2)
+    assert (tmp_path / "torn-down").exists()

@@ -45,7 +45,7 @@ def test_a_change_is_confirmed_in_a_second_block_before_others_get_time():
 
 
 def test_the_budget_is_kept():
-    replay = Replay(0, dict.fromkeys(RECORDED, 1.01))
+    replay = Replay(0, dict.fromkeys(RECORDED, 1.1))
     replay.compare(budget=7)
     assert replay.seconds == len(RECORDED) + 7
     assert replay.scheduler.out_of_time

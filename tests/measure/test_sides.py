@@ -1,5 +1,6 @@
 """Each side runs its own code, built afresh when it must be, and the user's checkout stays as it was."""
 
+import shutil
 import subprocess
 import venv
 
@@ -48,12 +49,15 @@ sys.meta_path.insert(0, Finder)
 """
 
 
-def interpreter_with_editable_install(folder, source, style):
+def new_interpreter(folder):
     venv.create(folder, symlinks=True)
-    (packages,) = folder.glob("lib/*/site-packages")
+    return str(folder / "bin/python"), next(folder.glob("lib/*/site-packages"))
+
+
+def interpreter_with_editable_install(folder, source, style):
+    python, packages = new_interpreter(folder)
     (packages / "editable_finder.py").write_text(FINDER.format(folder=str(source)))
     (packages / "editable.pth").write_text(f"{source}\n" if style == "path" else "import editable_finder\n")
-    python = str(folder / "bin/python")
     subprocess.run([python, "-c", "import engine"], check=True, cwd=folder)
     return python
 
@@ -94,9 +98,9 @@ def test_a_suite_that_edits_the_path_and_a_new_interpreter_find_their_own_side(p
 
 def test_a_build_is_kept_until_anything_that_it_depends_on_changes(project, tmp_path, monkeypatch):
     log = tmp_path / "builds"
-    build = f'echo >> {log}; echo "COST = $(cat cost) + $EXTRA" > engine.py'
+    build = f'echo >> {log}; echo "COST = $(cat cost) + $(sh extra.sh)" > engine.py'
     monkeypatch.setenv("EXTRA", "0")
-    project.commit({"cost": "1", "benchmarks/b.py": TRACK_COST})
+    project.commit({"cost": "1", "extra.sh": "echo $EXTRA", "benchmarks/b.py": TRACK_COST})
     project.commit({"cost": "2"})
     for _ in range(2):
         assert costs(project.compare(build=build)) == (1, 2)
@@ -161,3 +165,28 @@ def test_the_cache_serves_no_half_filled_folder_and_evicts_none_in_use(tmp_path,
             assert first.exists()
     with cache.cached_folder(tmp_path, "third", lambda _: None):
         assert not first.exists()
+
+
+def test_an_installed_copy_of_the_trees_package_is_not_measured_in_its_place(project, tmp_path):
+    project.commit({"python/engine/__init__.py": "COST = 1", "benchmarks/b.py": TRACK_COST})
+    project.commit({"python/engine/__init__.py": "COST = 2"})
+    python, packages = new_interpreter(tmp_path / "venv")
+    shutil.copytree(project.root / "python", packages, dirs_exist_ok=True)
+    (row,) = project.compare(python=python).comparison.results
+    assert row.verdict == "failed"
+    assert 'set paths = ["python"]' in row.reason
+    assert costs(project.compare(python=python, paths=["python"])) == (1, 2)
+    assert (
+        "imported no module from the measured tree"
+        in project.compare(python=python, paths=["."]).comparison.notes[0]
+    )
+
+
+def test_a_build_that_installs_into_the_shared_interpreter_is_refused_every_time(project, tmp_path):
+    python, packages = new_interpreter(tmp_path / "venv")
+    project.commit(
+        {"engine-1.dist-info/METADATA": "Name: engine\nVersion: 1\n", "benchmarks/b.py": TRACK_COST}
+    )
+    for _ in range(2):
+        with pytest.raises(PerfwatchError, match="which both sides share"):
+            project.compare("HEAD", python=python, build=f"cp -r engine-1.dist-info {packages}")

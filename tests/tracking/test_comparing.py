@@ -89,6 +89,32 @@ def test_limits_for_each_case(project):
 def test_a_commit_cannot_loosen_its_own_test(project, loosened):
     project.commit({"engine.py": "COST = 100", "benchmarks/b.py": TRACK_COST})
     project.commit({"engine.py": "COST = 150"} | loosened)
-    comparison = project.compare().comparison
+    project.write({"stray.log": ""})
+    comparison = project.compare("HEAD~", None).comparison
     assert comparison.outcome() == "regressed"
     assert any("the base" in note for note in comparison.notes)
+
+
+@pytest.mark.parametrize("ending", ["import os; os._exit(3)", "raise KeyboardInterrupt"])
+def test_a_module_that_does_not_survive_its_import_hides_no_regression(project, ending):
+    files = {"benchmarks/a.py": ending, "benchmarks/b.py": TRACK_COST}
+    project.commit(
+        files | {"benchmarks/__init__.py": "def track_in_package(): return 1", "engine.py": "COST = 1"}
+    )
+    project.commit({"engine.py": "COST = 2"})
+    assert verdicts(project.compare()) == {
+        "a": ("failed", False),
+        "track_cost": ("regression", False),
+        "track_in_package": ("unchanged", False),
+    }
+
+
+def test_parameters_that_print_differently_in_each_process(project):
+    suite = """
+        import functools
+        import engine
+        def track_cost(value): return engine.COST
+        track_cost.params = [[functools.partial(lambda: 0), set("abcdef"), "word " * 1000]]
+    """
+    project.commit({"engine.py": "COST = 1", "benchmarks/b.py": suite})
+    assert [row.verdict for row in project.compare("HEAD").comparison.results] == ["unchanged"] * 3
