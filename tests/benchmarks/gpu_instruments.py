@@ -1,6 +1,6 @@
 """perfwatch's timer and energy windows, beside triton's do_bench and plain reads of the energy counter.
 
-python -m tests.benchmarks.gpu_instruments [--processes 12] [--windows 8]
+python -m tests.benchmarks.gpu_instruments timers|energy
 """
 
 import argparse
@@ -132,14 +132,15 @@ def compare_energy(space, files, windows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--processes", type=int, default=12)
-    parser.add_argument("--windows", type=int, default=8)
-    counts = parser.parse_args()
+    parser.add_argument("instrument", choices=["timers", "energy"])
+    instrument = parser.parse_args().instrument
     files = reference_files()
     with workspace() as space:
         space.commit("Add the suite", files | {"suites/benchmarks/peers.py": PEERS})
-        compare_timers(space, counts.processes)
-        compare_energy(space, files, counts.windows)
+        if instrument == "timers":
+            compare_timers(space, processes=12)
+        else:
+            compare_energy(space, files, windows=8)
 
 
 if __name__ == "__main__":

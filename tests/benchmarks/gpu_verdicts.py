@@ -11,8 +11,17 @@ from perfwatch.report.terminal import comparison_lines
 from perfwatch.tracking.demo import Edit, reference_files
 from tests.benchmarks.scratch import workspace
 
-# Each slows the RMSNorm kernel by about 2% at one of its two shapes, and by under 1% at the other.
+# Small edits to the RMSNorm kernel.
 SLOWDOWNS = {
+    "Compute 2% of the rows twice": [
+        Edit("norm_triton", "width, epsilon, block: tl", "rows, width, epsilon, block: tl"),
+        Edit("norm_triton", "tl.program_id(0).to(", "(tl.program_id(0) % rows).to("),
+        Edit(
+            "norm_triton",
+            "[(x.numel() // width,)](x, weight, out,",
+            "[(x.numel() // width * 51 // 50,)](x, weight, out, x.numel() // width,",
+        ),
+    ],
     "Evict the rows from L2 first": [
         Edit("norm_triton", "(x + start + columns,", '(x + start + columns, eviction_policy="evict_first",'),
     ],
