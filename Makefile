@@ -11,7 +11,7 @@ demo: .venv/demo.stamp
 	$(BIN)/perfwatch demo $(ARGS)
 
 test: install
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -58,6 +58,7 @@ class Worker:
 
     def __init__(self, layout: imports.Layout) -> None:
         self._layout = layout
+        self._cache_file = Path.cwd() / CACHE_FILE  # before the suite can change folder
         self._ballast = _shuffle_heap()
         self.auditor = imports.Auditor(layout)
         imports.enter(layout)
@@ -76,7 +77,7 @@ class Worker:
     def build_cache(self, module: str, benchmark: str) -> None:
         """Runs setup_cache in the current folder, whose files later trials will see."""
         cache = self._find(module, benchmark).build_cache()
-        Path(CACHE_FILE).write_bytes(pickle.dumps(cache))
+        self._cache_file.write_bytes(pickle.dumps(cache))
 
     def prepare(
         self, module: str, benchmark: str, params: dict[str, str], copies: int | None, verify: bool
@@ -86,7 +87,7 @@ class Worker:
             combinations = copy.combinations(self._layout.portable)
             if params not in combinations:
                 raise SkippedError("this side has no such parameters")
-            cache = pickle.loads(Path(CACHE_FILE).read_bytes()) if copy.cache_key else None
+            cache = pickle.loads(self._cache_file.read_bytes()) if copy.cache_key else None
             copy.select(combinations.index(params), cache)
             return copy
 

@@ -228,3 +228,15 @@ def test_teardown_follows_a_failure_and_a_forked_child_does_not_answer(project, 
     project.commit({"benchmarks/b.py": suite})
     assert rows(project.compare("HEAD"))["track_forks"].head == pytest.approx(2)
     assert (tmp_path / "torn-down").exists()
+
+
+def test_setup_cache_may_change_folder(project, tmp_path):
+    suite = f"""
+        import os
+        def setup_cache():
+            os.chdir("{tmp_path}")
+            return 7
+        def track_cost(cache): return cache
+    """
+    project.commit({"benchmarks/b.py": suite})
+    assert rows(project.compare("HEAD"))["track_cost"].head == pytest.approx(7)

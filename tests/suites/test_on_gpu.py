@@ -6,7 +6,7 @@ import pytest
 from perfwatch.tracking.demo import reference_files
 from tests.fixtures.project import rows
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]  # one at a time, or they void each other
 
 MISHAPS = """
     import time
