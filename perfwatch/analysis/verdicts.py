@@ -17,7 +17,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 DEFAULT_THRESHOLD = 0.01
 DEFAULT_TOLERANCE = 0.03
-# Reached only when every case is much noisier than its threshold. On H100 recordings it gives about 1%.
+# Reached only when every case is much noisier than its threshold.
 FALSE_ALARM_BOUND = 0.014
 # Where untrimmed means surely differ from the trimmed estimate by this much, they are judged instead.
 MEANS_DISAGREE = 0.03
@@ -108,11 +108,16 @@ def _judge_by_means(trimmed: Difference, evidence: Evidence, level: float) -> Ju
     is_rate = evidence.better == "higher"
     with np.errstate(all="ignore"):
         means = measure_difference(process_means(evidence.blocks, is_rate), is_rate)
-    margin = stdtrit(means.degrees_of_freedom, (1 + CONFIDENCE) / 2) * (means.error or 0)
+    margin = _errors(means, (1 + CONFIDENCE) / 2)
     if not (means.relative and abs(means.estimate - trimmed.estimate) - margin > MEANS_DISAGREE):
         return None
     judgement = _judge_one(means, evidence, level * MEANS_FALSE_ALARM_SHARE)
     return replace(judgement, reason="judged on means, since the sides differ in their occasional slow calls")
+
+
+def _errors(difference: Difference, quantile: float) -> float:
+    """How far from the estimate that quantile of its t distribution lies."""
+    return float(stdtrit(difference.degrees_of_freedom, quantile)) * (difference.error or 0)
 
 
 def _chance_past_threshold(difference: Difference, limits: Limits) -> float:
@@ -154,11 +159,8 @@ def _judge_one(difference: Difference, evidence: Evidence, level: float) -> Judg
         reason = "one process a side says nothing about noise"
         return Judgement(Verdict.INCONCLUSIVE, change, base=base, head=head, reason=reason)
 
-    def errors(quantile: float) -> float:
-        return float(stdtrit(difference.degrees_of_freedom, quantile)) * error
-
     limits = evidence.limits
-    critical, margin = errors(1 - level / 2), errors((1 + CONFIDENCE) / 2)
+    critical, margin = _errors(difference, 1 - level / 2), _errors(difference, (1 + CONFIDENCE) / 2)
     low, high = share(estimate - margin), share(estimate + margin)
     if abs(estimate) > critical and abs(share(estimate)) > limits.threshold:
         verdict = _direction(estimate, evidence.better)
@@ -168,7 +170,8 @@ def _judge_one(difference: Difference, evidence: Evidence, level: float) -> Judg
         verdict = Verdict.INCONCLUSIVE
     if not has_percentage:
         return Judgement(verdict, base=base, head=head)
-    detectable = max(share(critical + errors(POWER)), limits.threshold + share(errors(POWER)))
+    for_power = _errors(difference, POWER)
+    detectable = max(share(critical + for_power), limits.threshold + share(for_power))
     return Judgement(verdict, change, (low, high), detectable, base, head)
 
 

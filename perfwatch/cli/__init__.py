@@ -10,9 +10,17 @@ from perfwatch.cli import compare, demo, doctor, export, init, migrate, run, ser
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo.demo, init.init, doctor.doctor, compare.compare, run.run, serve.serve, export.export):
+for command in (
+    demo.demo,
+    init.init,
+    doctor.doctor,
+    compare.compare,
+    run.run,
+    serve.serve,
+    export.export,
+    migrate.migrate,
+):
     app.command()(command)
-app.command()(migrate.migrate)
 app.add_typer(token.app, name="token")
 
 

@@ -1,5 +1,4 @@
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -30,9 +29,11 @@ def demo(
 
         settings = Settings()
         database = Database.open(settings.database_url)
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perfwatch-demo-")))
-            progress = stack.enter_context(output.showing_progress())
+        with (
+            tempfile.TemporaryDirectory(prefix="perfwatch-demo-") as folder,
+            output.showing_progress() as progress,
+        ):
+            scratch = Path(folder)
             compared = compare_changes(keep or scratch / "repository", scratch / "cache", settings, progress)
             for number, (change, measured) in enumerate(compared, 1):
                 DatabaseArchive(database).save_comparison(measured)

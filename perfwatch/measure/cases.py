@@ -56,6 +56,9 @@ class Case(Document):
     def is_timed(self) -> bool:
         return self.kind in ("time", "timeraw")
 
+    def matches(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.search, (self.name, self.benchmark)))
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -63,8 +66,7 @@ class Selection:
     tags: Sequence[str] = ()
 
     def includes(self, case: Case) -> bool:
-        names = (case.name, case.benchmark)
-        named = not self.patterns or any(p.search(name) for p in self.patterns for name in names)
+        named = not self.patterns or any(map(case.matches, self.patterns))
         return named and (not self.tags or bool(set(self.tags) & set(case.tags)))
 
 

@@ -97,9 +97,12 @@ class ProjectConfig(Document):
             update={key: getattr(self, key) for key in self.model_fields_set & keys}
         )
 
+    @property
+    def suite_candidates(self) -> tuple[str, ...]:
+        return (self.benchmark_dir,) if self.benchmark_dir else USUAL_SUITE_FOLDERS
+
     def suite_folder(self, revision: Revision) -> str | None:
-        candidates = (self.benchmark_dir,) if self.benchmark_dir else USUAL_SUITE_FOLDERS
-        for folder in candidates:
+        for folder in self.suite_candidates:
             if any(name.startswith(f"{folder}/") and name.endswith(".py") for name in revision.files):
                 return folder
         return None

@@ -66,11 +66,16 @@ class Repository:
             return None
 
     @property
+    def common_folder(self) -> Path:
+        """The .git that all its worktrees share."""
+        return (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
+
+    @property
     def project_name(self) -> str:
         """`owner/name` from the remote, or else the folder's name."""
         url = self.ask("remote", "get-url", "origin") or ""
         hosted = re.fullmatch(r"(?:\w+://[^/]+/|[^/]+:(?!//))(.+?)(?:\.git)?/?", url)
-        common = (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
+        common = self.common_folder
         folder = common.parent if common.name == ".git" else self.root  # the same for every worktree
         return storable(hosted[1] if hosted else folder.name or "root", LONGEST_NAME)
 

@@ -46,7 +46,7 @@ def write_tree(revision: Revision, folder: Path) -> None:
 def _borrow_history(revision: Revision, folder: Path) -> None:
     """Gives the folder a .git that reads the user's objects, for builds that run `git describe`."""
     source = revision.repository
-    common = source.root / source.git("rev-parse", "--git-common-dir")
+    common = source.common_folder
     object_format = source.git("rev-parse", "--show-object-format")
     git(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
     (folder / ".git/objects/info").mkdir(exist_ok=True)

@@ -30,7 +30,6 @@ class Line:
 @dataclass(frozen=True)
 class CaseView:
     name: str
-    verdict: Verdict
     lines: list[Line]
     details: str
 
@@ -122,7 +121,7 @@ def _case_view(name: str, rows: list[Row]) -> CaseView:
         for row in rows
         if not is_detail(row)
     ]
-    return CaseView(name, _ORDER[_rank(rows)[0]], lines, " · ".join(details))
+    return CaseView(name, lines, " · ".join(details))
 
 
 def _line(row: Row, repeats: bool) -> Line:

@@ -1,6 +1,7 @@
 """Whose settings apply: the command line's, the checkout's, or a measured commit's."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from perfwatch.analysis.verdicts import Limits
 from perfwatch.errors import PerfwatchError
@@ -22,7 +23,7 @@ class Choices:
     def __post_init__(self) -> None:
         self._on_disk = config_of_folder(self.repository.root)
 
-    @property
+    @cached_property
     def project(self) -> str:
         return self.flags.project or self._on_disk.project or self.repository.project_name
 
@@ -44,9 +45,7 @@ class Choices:
 
     def limits(self, case: Case, settings: ProjectConfig) -> Limits:
         """The most particular source wins: a flag, a [[cases]] entry, the benchmark, the file."""
-        entries = [
-            e for e in reversed(settings.cases) if e.match.search(case.name) or e.match.search(case.benchmark)
-        ]
+        entries = [entry for entry in reversed(settings.cases) if case.matches(entry.match)]
         chosen: dict[str, float] = {}
         for source in (self.flags, *entries, case, settings):
             for name in ("threshold", "tolerance"):

@@ -14,7 +14,7 @@ from perfwatch.measure.git import Revision
 from perfwatch.measure.interpreter import inherited_variables
 from perfwatch.measure.machine import Machine
 from perfwatch.measure.plan import PROCESSES_PER_BLOCK
-from perfwatch.measure.progress import Progress, Step, silent
+from perfwatch.measure.progress import Progress, Step, seconds_left, silent
 from perfwatch.measure.records import CaseRecord, SideRecord
 from perfwatch.measure.schedule import INTERRUPTED, Scheduler
 from perfwatch.measure.session import open_session
@@ -110,7 +110,7 @@ class HistoryJob:
 
         def report(step: Step) -> None:
             done = done_before + step.done
-            left = (time.monotonic() - started) / done * (total - done) if done else None
+            left = seconds_left(time.monotonic() - started, done, total)
             self.progress(Step(f"{prefix}: {step.doing}", done, total, left))
 
         return report

@@ -29,10 +29,14 @@ def create_repository(folder: Path) -> Repository:
     return Repository(folder.resolve())
 
 
-def commit(repository: Repository, subject: str, contents: Mapping[str, str]) -> Revision:
+def write_files(root: Path, contents: Mapping[str, str]) -> None:
     for name, text in contents.items():
-        (repository.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (repository.root / name).write_text(text)
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def commit(repository: Repository, subject: str, contents: Mapping[str, str]) -> Revision:
+    write_files(repository.root, contents)
     git(repository.root, "add", "--force", "--", *contents, variables=_ISOLATED)
     git(repository.root, "commit", "--quiet", "--message", subject, variables=_ISOLATED)
     return repository.revision(repository.git("rev-parse", "HEAD"))

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from perfwatch.measure.config import USUAL_SUITE_FOLDERS, ProjectConfig, config_of_folder
-from perfwatch.tracking.scratch import template
+from perfwatch.measure.config import ProjectConfig, config_of_folder
+from perfwatch.tracking.scratch import template, write_files
 
 
 def start_suite(root: Path) -> list[str]:
     """Writes what is missing, and returns a line about each thing."""
     config = config_of_folder(root)
-    folders = (config.benchmark_dir,) if config.benchmark_dir else USUAL_SUITE_FOLDERS
+    folders = config.suite_candidates
     existing = [folder for folder in folders if any((root / folder).rglob("*.py"))]
     lines, wanted = [], {}
     if existing:
@@ -20,8 +20,5 @@ def start_suite(root: Path) -> list[str]:
         lines.append("Kept the settings")
     else:
         wanted["perfwatch.toml"] = template("perfwatch.toml")
-    for name, text in wanted.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-        lines.append(f"Wrote {name}")
-    return lines
+    write_files(root, wanted)
+    return [*lines, *(f"Wrote {name}" for name in wanted)]

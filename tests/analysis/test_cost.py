@@ -1,25 +1,14 @@
-from datetime import UTC, datetime
-
 import pytest
 
 from perfwatch.analysis.cost import with_cost
-from perfwatch.model.comparison import Comparison
+from tests.fixtures import documents
 
 
 def comparison(price, gpus=1):
-    revision = {"label": "main", "sha": "a" * 40}
     rate = {"benchmark": "decode", "metric": "throughput", "unit": "tokens/s", "verdict": "regression"}
-    return Comparison(
-        id="c",
-        project="p",
-        created_at=datetime.now(UTC),
-        base=revision,
-        head=revision,
-        testbed={"accelerator": "H100", "count": gpus},
-        seconds=1,
-        gpu_hour_price=price,
-        results=[rate | {"base": 1000, "head": 800, "change": -0.2, "interval": (-0.5, 0.0)}],
-    )
+    rows = [rate | {"base": 1000, "head": 800, "change": -0.2, "interval": (-0.5, 0.0)}]
+    testbed = {"accelerator": "H100", "count": gpus}
+    return documents.comparison(rows, testbed=testbed, gpu_hour_price=price).comparison
 
 
 def test_cost_follows_the_rate_and_inherits_its_verdict():

@@ -18,7 +18,7 @@ from tests.fixtures.documents import document, result
 @pytest.fixture(autouse=True)
 def restored_signals():
     """Commands install handlers, and here they run in the tests' own process."""
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     yield
     for number, handler in handlers.items():
         signal.signal(number, handler)
