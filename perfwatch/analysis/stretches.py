@@ -1,0 +1,93 @@
+"""Divides a history into stretches, each at one level: generous proposals, then pruning."""
+
+import math
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from perfwatch.analysis.contrast import SHORTEST_STRETCH, evidence
+from perfwatch.analysis.levels import Floats, median, ranks, running_sums
+
+PROPOSAL_MARGIN = 3.0
+PROPOSAL_SHARE = 0.4
+WIDTH_GROWTH = 1.5
+
+
+def divide(logs: Floats, needed: float) -> dict[int, float]:
+    """The first index of each stretch but the first, in order, with the evidence for a change there."""
+
+    @cache
+    def weigh(start: int, index: int, end: int) -> float:
+        return evidence(logs[start:index], logs[index:end])
+
+    @cache
+    def place(start: int, index: int, end: int) -> int:
+        return start + _best_boundary(logs[start:end], index - start)
+
+    edges = [0, *_propose(logs), len(logs)]
+    weights = [math.inf] * len(edges)
+    stale = range(1, len(edges) - 1)
+    while True:
+        for i in stale:
+            edges[i] = place(*edges[i - 1 : i + 2])
+        for i in range(max(stale.start - 1, 1), min(stale.stop + 1, len(edges) - 1)):
+            weights[i] = weigh(*edges[i - 1 : i + 2])
+        weakest = weights.index(min(weights))
+        if weights[weakest] >= needed:
+            return dict(zip(edges[1:-1], weights[1:-1], strict=True))
+        del edges[weakest], weights[weakest]
+        stale = range(max(weakest - 1, 1), min(weakest + 1, len(edges) - 1))
+
+
+def _propose(logs: Floats) -> list[int]:
+    found: list[int] = []
+    pending = [(0, len(logs))]
+    while pending:
+        start, end = pending.pop()
+        if cuts := [start + cut for cut in _best_cuts(logs[start:end])]:
+            found += cuts
+            pending += zip([start, *cuts], [*cuts, end], strict=True)
+    return sorted(found)
+
+
+def _best_cuts(logs: Floats) -> list[int]:
+    """The split, or the two ends of the excursion, whose ranks stand out most; none if noise would do."""
+    count = len(logs)
+    if count < 2 * SHORTEST_STRETCH:
+        return []
+    scores = ndtri((ranks(logs) + 1) / (2 * count))
+    scores -= scores.sum() / count
+    variance = float(scores @ scores) / (count - 1)
+    if variance < 1e-12:
+        return []
+    sums = running_sums(scores)
+    best = variance * min(2 * math.log(count) + PROPOSAL_MARGIN, PROPOSAL_SHARE * count) / count
+    cuts = []
+
+    splits = np.arange(SHORTEST_STRETCH, count - SHORTEST_STRETCH + 1)
+    gains = sums[splits] ** 2 / (splits * (count - splits))
+    at = int(gains.argmax())
+    if gains[at] > best:
+        best, cuts = gains[at], [_best_boundary(logs, int(splits[at]))]
+
+    inner = sums[SHORTEST_STRETCH : count - SHORTEST_STRETCH + 1]
+    width = SHORTEST_STRETCH
+    while width < len(inner):
+        totals = np.abs(inner[width:] - inner[:-width])
+        at = int(totals.argmax())
+        gain = float(totals[at]) ** 2 / (width * (count - width))
+        if gain > best:
+            best, cuts = gain, [SHORTEST_STRETCH + at, SHORTEST_STRETCH + at + width]
+        width = int(width * WIDTH_GROWTH)
+    return cuts
+
+
+def _best_boundary(logs: Floats, index: int) -> int:
+    """Ranks say that levels differ, but only distances say which level a value belongs to."""
+    before, after = median(logs[:index]), median(logs[index:])
+    if before == after:
+        return index
+    leaning = np.minimum(np.maximum((logs - before) / (after - before), 0), 1) - 0.5
+    costs = leaning.cumsum()[SHORTEST_STRETCH - 1 : len(logs) - SHORTEST_STRETCH]
+    return SHORTEST_STRETCH + int(costs.argmin())
