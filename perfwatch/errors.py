@@ -18,6 +18,10 @@ class ConflictError(PerfwatchError):
     """The input contradicts what is stored."""
 
 
+class InvalidError(PerfwatchError):
+    """The input makes no sense, whatever is stored."""
+
+
 class StorageError(PerfwatchError):
     """The database or server cannot be used."""
 

@@ -17,6 +17,7 @@ class Settings(BaseSettings):
     database_url: str = Field(default_factory=_default_database_url)
     server: str | None = None
     token: SecretStr | None = None
+    requests_per_minute: int = Field(default=6000, ge=1)
     cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("perfwatch"))
     # Not TMPDIR, which schedulers set for each job: every user of a card must meet at one lock.
     lock_dir: Path = Path("/tmp")

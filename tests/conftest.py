@@ -5,7 +5,12 @@ from hypothesis import settings
 
 from perfwatch.measure.machine import Machine
 
-pytest_plugins = ["tests.fixtures.database", "tests.fixtures.server", "tests.fixtures.project"]
+pytest_plugins = [
+    "tests.fixtures.database",
+    "tests.fixtures.server",
+    "tests.fixtures.project",
+    "tests.fixtures.history",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

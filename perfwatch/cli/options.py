@@ -1,25 +1,45 @@
 """Options that several commands share."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from perfwatch.errors import PerfwatchError, describe_problems
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from perfwatch.measure.cases import Selection
     from perfwatch.measure.config import ProjectConfig
+
+Model = TypeVar("Model", bound="BaseModel")
 
 Bench = Annotated[
     list[str] | None, typer.Option("--bench", "-b", metavar="REGEX", help="Only cases whose name matches.")
 ]
 Tag = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Only cases with this tag.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-Project = Annotated[str | None, typer.Option(metavar="NAME", help="The project to store results under.")]
+Project = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The project; by default this repository's.")
+]
 Build = Annotated[str | None, typer.Option(metavar="COMMAND", help="A shell command to run in each tree.")]
 Python = Annotated[str | None, typer.Option(metavar="PATH", help="The interpreter that runs the benchmarks.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 picks a free one.")]
 DEFAULT_PORT = 8000
+
+
+def from_flags(model: "type[Model]", **flags: object) -> "Model":
+    """Leaves out the flags that were not given, and names a wrong one as it is typed."""
+    from pydantic import ValidationError
+
+    try:
+        return model.model_validate({name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        problems = [
+            {**p, "loc": [f"--{str(name).replace('_', '-')}" for name in p["loc"][:1]]}
+            for p in error.errors()
+        ]
+        raise PerfwatchError(describe_problems(problems)) from None
 
 
 def selection_of(bench: list[str] | None, tags: list[str] | None) -> "Selection":
@@ -33,14 +53,14 @@ def selection_of(bench: list[str] | None, tags: list[str] | None) -> "Selection"
 
 
 def settings_from_flags(**flags: object) -> "ProjectConfig":
-    from pydantic import ValidationError
-
     from perfwatch.measure.config import ProjectConfig
 
-    try:
-        return ProjectConfig.model_validate(
-            {name: value for name, value in flags.items() if value is not None}
-        )
-    except ValidationError as error:
-        problems = [{**p, "loc": [f"--{str(p['loc'][0]).replace('_', '-')}"]} for p in error.errors()]
-        raise PerfwatchError(describe_problems(problems)) from None
+    return from_flags(ProjectConfig, **flags)
+
+
+def check_project_name(name: str) -> None:
+    from pydantic import create_model
+
+    from perfwatch.model.fields import Name
+
+    from_flags(create_model("Flags", project=(Name, ...)), project=name)

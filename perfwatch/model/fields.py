@@ -1,8 +1,9 @@
 """Field types and limits that the documents share."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Generic, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +17,7 @@ from pydantic import (
 
 LONGEST_NAME = 500  # at four bytes a character, still fits a Postgres index
 LONGEST_TEXT = 4000
+LARGEST_PAGE = 1000
 
 
 def _without_nul(text: str) -> str:
@@ -49,10 +51,29 @@ Value = Annotated[float, Field(strict=True)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 Params = Annotated[dict[Name, Scalar], Field(max_length=50)]
+Id = Annotated[int, Field(ge=1, lt=2**31)]
+Limit = Annotated[int, Field(ge=1, le=LARGEST_PAGE)]
+Offset = Annotated[int, Field(ge=0, le=10**9)]
+Item = TypeVar("Item")
 
 
 class Document(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Request(BaseModel):
+    """What a caller asks the service to change."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    total: int = Field(description="How many there are on all pages.")
+
+
+def page_of(items: Sequence[Item], limit: int, offset: int) -> Page[Item]:
+    return Page(items=list(items[offset : offset + limit]), total=len(items))
 
 
 def storable(text: str, longest: int = LONGEST_TEXT) -> str:

@@ -3,7 +3,7 @@
 import statistics
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from perfwatch.model.fields import (
     LONGEST_NAME,
@@ -21,6 +21,7 @@ from perfwatch.model.fields import (
 )
 from perfwatch.model.units import Better, to_base, usual_direction
 
+LARGEST_DOCUMENT = 32 * 2**20
 MOST_RESULTS = 50_000
 MOST_ANCESTORS = 10_000
 LARGEST_SAMPLE = 1e100  # leaves room to sum and square without overflow
@@ -140,6 +141,7 @@ class Run(Document):
     commit: Commit
     testbed: Testbed
     environment: dict[Name, Scalar] = Field(default={}, max_length=2000)
+    default_branch: Name | None = Field(default=None, description="The remote's HEAD, where it is known.")
     purpose: Purpose = "history"
     comparison: Name | None = None
     side: Role | None = None
@@ -171,3 +173,10 @@ class StoredCase(Document):
     benchmark: Name
     params: Params
     version: Name | None
+
+
+class Receipt(BaseModel):
+    """The answer to an upload."""
+
+    id: str
+    created: bool = Field(description="False if exactly this was stored already.")

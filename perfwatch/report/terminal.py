@@ -2,7 +2,7 @@
 
 import re
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import set_cell_size
 from rich.text import Text
@@ -45,6 +45,14 @@ def _padded(name: str, width: int) -> str:
 
 def _widest(names: Iterable[str]) -> int:
     return max((_one_line(name).cell_len for name in names), default=0)
+
+
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[Text]:
+    table = [header, *rows]
+    widths = [_widest(column) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = [_padded(cell, width) for cell, width in zip(row, widths, strict=True)]
+        yield plain("  ".join(cells).rstrip(), "dim" if row is header else "")
 
 
 def comparison_lines(comparison: Comparison) -> Iterator[Text]:

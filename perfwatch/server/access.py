@@ -1,14 +1,18 @@
-"""Who may read and write what."""
+"""Who is calling, and what they may do."""
 
 import ipaddress
 import re
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from perfwatch.model.project import SCOPES, Scope
+from perfwatch.server.rate import RateLimit
 from perfwatch.store.database import Database
-from perfwatch.store.projects import project_of_token
+from perfwatch.store.projects import public_names
+from perfwatch.store.tokens import Grant, grant_of
 
 _FORWARDED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via")
 
@@ -23,30 +27,89 @@ def _database(request: Request) -> Database:
 Store = Annotated[Database, Depends(_database)]
 
 
-def _token_project(credentials: Credentials, database: Store) -> str:
-    project = None
+@dataclass(frozen=True)
+class Caller:
+    database: Database
+    grant: Grant | None
+    local: bool  # at this machine, with no token
+
+    @property
+    def name(self) -> str:
+        if self.grant is None:
+            return "anonymous"
+        return " ".join(filter(None, [self.grant.name, f"(token {self.grant.token_id})"]))
+
+    def readable(self) -> set[str] | None:
+        """None means every project."""
+        if self.local:
+            return None
+        with self.database.reading() as connection:
+            names = public_names(connection) | ({self.grant.project} if self.grant else set())
+        if not names:
+            raise _unauthorised()
+        return names
+
+    def listed(self) -> set[str] | None:
+        """Whose things a listing shows when it names no project."""
+        return {self.grant.project} if self.grant else self.readable()
+
+    def require(self, project: str, scope: Scope) -> None:
+        """Answers alike for a private project and one that does not exist."""
+        own = self.grant is not None and self.grant.project == project
+        if scope == "read" and (own or self.local or project in (self.readable() or ())):
+            return
+        grant = self.require_scope(scope)
+        if not own:
+            raise HTTPException(403, f"this token is for the project {grant.project!r}, not {project!r}")
+
+    def require_scope(self, scope: Scope) -> Grant:
+        if self.grant is None:
+            raise _unauthorised()
+        if SCOPES.index(self.grant.scope) < SCOPES.index(scope):
+            raise HTTPException(403, f"this needs the scope {scope}, and the token has {self.grant.scope}")
+        return self.grant
+
+
+def _caller(request: Request, credentials: Credentials, database: Store) -> Caller:
+    grant = None
     if credentials:
         with database.reading() as connection:
-            project = project_of_token(connection, credentials.credentials)
-    if project is None:
-        detail = "this needs a valid bearer token; `perfwatch token create --project NAME` makes one"
-        raise HTTPException(401, detail, headers={"WWW-Authenticate": "Bearer"})
-    return project
+            grant = grant_of(connection, credentials.credentials)
+    rate: RateLimit = request.app.state.rate
+    rate.count(f"token {grant.token_id}" if grant else _address(request))
+    if credentials and grant is None:
+        raise _unauthorised()
+    return Caller(database, grant, local=grant is None and _is_local(request))
 
 
-def _readable_project(request: Request, credentials: Credentials, database: Store) -> str | None:
-    """A token's own project, or None, meaning all, for someone at this machine."""
-    if credentials is None and _is_local(request):
-        return None
-    return _token_project(credentials, database)
+Who = Annotated[Caller, Depends(_caller)]
+
+
+def _unauthorised() -> HTTPException:
+    detail = "this needs a valid bearer token; `perfwatch token create --project NAME` makes one"
+    return HTTPException(401, detail, headers={"WWW-Authenticate": "Bearer"})
+
+
+def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
 
 
 def _is_local(request: Request) -> bool:
     # The Host header counts too: another site can point its own name at 127.0.0.1.
     # Not request.url, which puts the listening address in place of a malformed header.
     named = re.sub(r":\d+$", "", request.headers.get("host", "")).strip("[]").lower()
-    hosts = (request.client.host if request.client else "", named)
-    return all(map(_is_loopback, hosts)) and not any(header in request.headers for header in _FORWARDED)
+    proxied = any(header in request.headers for header in _FORWARDED)
+    return _is_loopback(_address(request)) and _is_loopback(named) and not (proxied or _from_a_page(request))
+
+
+def _from_a_page(request: Request) -> bool:
+    """Whether another site's page made the browser ask. Following its link is the user's own act."""
+    headers = request.headers
+    own_origin = f"{request.scope['scheme']}://{headers.get('host')}"
+    foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    return headers.get("origin", own_origin) != own_origin or (
+        foreign and headers.get("sec-fetch-dest") != "document"
+    )
 
 
 def _is_loopback(host: str) -> bool:
@@ -54,12 +117,3 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-def require_project(allowed: str | None, wanted: str) -> None:
-    if allowed not in (None, wanted):
-        raise HTTPException(403, f"this token is for the project {allowed!r}, not {wanted!r}")
-
-
-Writer = Annotated[str, Depends(_token_project)]
-Reader = Annotated[str | None, Depends(_readable_project)]

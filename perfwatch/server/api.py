@@ -1,60 +1,55 @@
-"""Routes under /api/v1."""
+"""Routes under /api/v1: those for documents, and one for each operation."""
 
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from perfwatch.analysis.cost import with_cost
 from perfwatch.model.comparison import ID_PATTERN, Comparison, ComparisonSummary, ComparisonWithRuns
-from perfwatch.model.fields import Name, Sha
-from perfwatch.model.run import Run, StoredCase
-from perfwatch.server.access import Reader, Store, Writer, require_project
-from perfwatch.server.bodies import Body, documented
-from perfwatch.store import comparisons, runs
+from perfwatch.model.fields import Limit, Name, Offset, Page, Sha, page_of
+from perfwatch.model.project import Project, Scope
+from perfwatch.model.run import Receipt, Run, StoredCase
+from perfwatch.server.access import Store, Who
+from perfwatch.server.bodies import Upload, documented
+from perfwatch.server.problems import problems
+from perfwatch.server.routes import add_route, body_model
+from perfwatch.store import comparisons, projects, runs
+from perfwatch.tracking.operations.catalogue import OPERATIONS
 
-UPLOADED_MODELS = (Run, ComparisonWithRuns)
+UPLOADED_MODELS: list[type[BaseModel]] = [Run, ComparisonWithRuns, *filter(None, map(body_model, OPERATIONS))]
+_UPLOAD_ANSWERS = {200: {"model": Receipt, "description": "Stored already"}} | problems(400, 409, 413)
 
-
-class Receipt(BaseModel):
-    id: str
-    created: bool = Field(description="False if exactly this was stored already.")
-
-
-class Problem(BaseModel):
-    detail: str
+router = APIRouter(prefix="/api/v1", responses=problems(401, 403, 422, 429, 503))
 
 
-_UPLOAD_ANSWERS: dict[int | str, dict[str, Any]] = {
-    200: {"model": Receipt, "description": "Stored already"},
-    **{status: {"model": Problem} for status in (403, 409, 413)},
-}
-
-router = APIRouter(prefix="/api/v1", responses={status: {"model": Problem} for status in (401, 422, 503)})
+def _scope_to_store(*documents: Run) -> Scope:
+    """An agent runs pull requests' code, so its token must not reach history."""
+    return "write" if any(run.enters_history for run in documents) else "agent"
 
 
 @router.post("/runs", status_code=201, openapi_extra=documented(Run), responses=_UPLOAD_ANSWERS)
-def upload_run(project: Writer, body: Body, database: Store, response: Response) -> Receipt:
+def upload_run(caller: Who, body: Upload, database: Store, response: Response) -> Receipt:
     """Store a run document, whole or not at all. A retry is harmless."""
     run = Run.model_validate_json(body)
-    require_project(project, run.project)
+    caller.require(run.project, _scope_to_store(run))
     with database.writing() as connection:
         saved = runs.save(connection, run)
     response.status_code = 201 if saved.created else 200
     return Receipt(id=saved.public_id, created=saved.created)
 
 
-@router.get("/runs", responses={status: {"model": Problem} for status in (403, 404)})
+@router.get("/runs", responses=problems(404))
 def list_runs(
-    allowed: Reader,
+    caller: Who,
     database: Store,
     project: Name,
     after: Annotated[Name | None, Query(description="The id of the last run of the page before.")] = None,
     limit: Annotated[int, Query(ge=1, le=20)] = 10,
 ) -> list[Run]:
     """Run documents with their raw samples, in the order of their arrival. An empty page is the last."""
-    require_project(allowed, project)
+    caller.require(project, "read")
     with database.reading() as connection:
         return list(islice(runs.load_all(connection, project, after), limit))
 
@@ -62,45 +57,62 @@ def list_runs(
 @router.post(
     "/comparisons", status_code=201, openapi_extra=documented(ComparisonWithRuns), responses=_UPLOAD_ANSWERS
 )
-def upload_comparison(project: Writer, body: Body, database: Store, response: Response) -> Receipt:
+def upload_comparison(caller: Who, body: Upload, database: Store, response: Response) -> Receipt:
     """Store a comparison with its two runs."""
     measured = ComparisonWithRuns.model_validate_json(body)
-    require_project(project, measured.comparison.project)
+    caller.require(measured.comparison.project, _scope_to_store(measured.base, measured.head))
     with database.writing() as connection:
         created = comparisons.save(connection, measured)
     response.status_code = 201 if created else 200
     return Receipt(id=measured.comparison.id, created=created)
 
 
-@router.get("/comparisons", responses={403: {"model": Problem}})
+@router.get("/comparisons")
 def list_comparisons(
-    allowed: Reader,
+    caller: Who,
     database: Store,
     project: Name | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
-    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    offset: Offset = 0,
 ) -> list[ComparisonSummary]:
     """The newest first."""
     if project:
-        require_project(allowed, project)
+        caller.require(project, "read")
+    listed = {project} if project else caller.listed()
     with database.reading() as connection:
-        return comparisons.newest(connection, project or allowed, limit, offset)
+        return comparisons.newest(connection, listed, limit, offset)
 
 
-@router.get("/comparisons/{comparison_id}", responses={404: {"model": Problem}})
+@router.get("/comparisons/{comparison_id}", responses=problems(404))
 def get_comparison(
-    allowed: Reader, database: Store, comparison_id: Annotated[str, Path(pattern=ID_PATTERN)]
+    caller: Who, database: Store, comparison_id: Annotated[str, Path(pattern=ID_PATTERN)]
 ) -> Comparison:
     """What `perfwatch compare --json` printed."""
+    readable = caller.readable()
     with database.reading() as connection:
-        return with_cost(comparisons.load(connection, comparison_id, allowed))
+        return with_cost(comparisons.load(connection, comparison_id, readable))
 
 
-@router.get("/stored-cases", responses={403: {"model": Problem}})
+@router.get("/stored-cases")
 def list_stored_cases(
-    allowed: Reader, database: Store, project: Name, sha: Sha, testbed: Name
+    caller: Who, database: Store, project: Name, sha: Sha, testbed: Name
 ) -> list[StoredCase]:
     """The cases that `perfwatch run` would skip for this commit."""
-    require_project(allowed, project)
+    caller.require(project, "read")
     with database.reading() as connection:
         return runs.stored_cases(connection, project, sha, testbed)
+
+
+@router.get("/projects")
+def list_projects(caller: Who, database: Store, limit: Limit = 100, offset: Offset = 0) -> Page[Project]:
+    """Those that the caller may read, by name."""
+    readable = caller.readable()
+    with database.reading() as connection:
+        stored = projects.all_projects(connection)
+    return page_of(
+        [each.shown() for each in stored if readable is None or each.name in readable], limit, offset
+    )
+
+
+for operation in OPERATIONS:
+    add_route(router, operation)

@@ -1,13 +1,10 @@
 """Puts the service together."""
 
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -16,40 +13,32 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
-from pydantic import ValidationError
 from pydantic.json_schema import models_json_schema
-from starlette.exceptions import HTTPException
 
 from perfwatch import __version__
 from perfwatch.bundled import bundled
-from perfwatch.errors import ConflictError, NotFoundError, StorageError, describe_problems
-from perfwatch.model.fields import storable
 from perfwatch.server import api, pages
+from perfwatch.server.problems import REFUSED, problems, refuse
+from perfwatch.server.rate import RateLimit
+from perfwatch.settings import Settings
 from perfwatch.store.database import Database
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
-_logger = logging.getLogger(__name__)
 
 
 def create_app(database: Database) -> FastAPI:
     # FastAPI's documentation pages load scripts from the internet.
     app = FastAPI(title="perfwatch", version=__version__, docs_url=None, redoc_url=None)
     app.state.database = database
+    app.state.rate = RateLimit(Settings().requests_per_minute)
     app.include_router(api.router)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(directory=bundled("web") / "static"))
-    for error in (
-        HTTPException,
-        ValidationError,
-        RequestValidationError,
-        NotFoundError,
-        ConflictError,
-        StorageError,
-    ):
-        app.add_exception_handler(error, _refuse)
+    for error in REFUSED:
+        app.add_exception_handler(error, refuse)
 
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
@@ -64,7 +53,7 @@ def create_app(database: Database) -> FastAPI:
         response.headers.update(_HEADERS)
         return response
 
-    @app.get("/healthz", responses={503: {"model": api.Problem}})
+    @app.get("/healthz", responses=problems(503))
     def health() -> dict[str, str]:
         """Answers 200 while the database does."""
         database.check()
@@ -76,22 +65,6 @@ def create_app(database: Database) -> FastAPI:
 
     _document_uploads(app)
     return app
-
-
-def _refuse(request: Request, error: Exception) -> Response:
-    headers = None
-    if isinstance(error, HTTPException):
-        status, detail, headers = error.status_code, error.detail, error.headers
-    elif isinstance(error, ValidationError | RequestValidationError):
-        status, detail = 422, storable(describe_problems(error.errors()))
-    elif isinstance(error, StorageError):
-        _logger.error("%s", error)  # it names the database, which is not the caller's business
-        status, detail = 503, "the database is unavailable"
-    else:
-        status, detail = 404 if isinstance(error, NotFoundError) else 409, str(error)
-    if pages.wants_page(request):
-        return pages.render("error.html", status, detail=detail)
-    return JSONResponse({"detail": detail}, status, headers)
 
 
 def _document_uploads(app: FastAPI) -> None:

@@ -7,20 +7,21 @@ from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
-from perfwatch.server.access import Writer
+from perfwatch.model.run import LARGEST_DOCUMENT
+from perfwatch.server.access import Who
 
-LARGEST_BODY = 32 * 2**20
+LARGEST_EDIT = 2**20
 
 
-async def _read(request: Request, _: Writer) -> str:
-    too_large = HTTPException(413, f"a body may hold {LARGEST_BODY // 2**20} MiB at most")
-    if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
+async def read_body(request: Request, largest: int) -> str:
+    too_large = HTTPException(413, f"this body may hold {largest // 2**20} MiB at most")
+    if int(request.headers.get("content-length", 0)) > largest:
         raise too_large
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > LARGEST_BODY:
+            if len(body) > largest:
                 raise too_large
     except ClientDisconnect:
         raise HTTPException(400, "the body was cut short") from None
@@ -30,7 +31,12 @@ async def _read(request: Request, _: Writer) -> str:
         raise HTTPException(422, f"the body is not UTF-8: see byte {error.start}") from None
 
 
-Body = Annotated[str, Depends(_read)]
+async def _read_upload(request: Request, caller: Who) -> str:
+    caller.require_scope("agent")
+    return await read_body(request, LARGEST_DOCUMENT)
+
+
+Upload = Annotated[str, Depends(_read_upload)]
 
 
 def documented(model: type[BaseModel]) -> dict[str, Any]:

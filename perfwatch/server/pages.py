@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from perfwatch.bundled import bundled
 from perfwatch.model.comparison import ID_PATTERN
 from perfwatch.report import numbers, view
-from perfwatch.server.access import Reader, Store
+from perfwatch.server.access import Store, Who
 from perfwatch.store import comparisons
 
 PAGE_SIZE = 50
@@ -41,16 +41,18 @@ def wants_page(request: Request) -> bool:
 
 
 @router.get("/")
-def index(allowed: Reader, database: Store, page: Annotated[int, Query(ge=1, le=10**6)] = 1) -> HTMLResponse:
+def index(caller: Who, database: Store, page: Annotated[int, Query(ge=1, le=10**6)] = 1) -> HTMLResponse:
+    listed = caller.listed()
     with database.reading() as connection:
-        found = comparisons.newest(connection, allowed, PAGE_SIZE + 1, (page - 1) * PAGE_SIZE)
+        found = comparisons.newest(connection, listed, PAGE_SIZE + 1, (page - 1) * PAGE_SIZE)
     return render("index.html", comparisons=found[:PAGE_SIZE], page=page, has_more=len(found) > PAGE_SIZE)
 
 
 @router.get("/comparisons/{comparison_id}")
 def comparison(
-    allowed: Reader, database: Store, comparison_id: Annotated[str, Path(pattern=ID_PATTERN)]
+    caller: Who, database: Store, comparison_id: Annotated[str, Path(pattern=ID_PATTERN)]
 ) -> HTMLResponse:
+    readable = caller.readable()
     with database.reading() as connection:
-        stored = comparisons.load(connection, comparison_id, allowed)
+        stored = comparisons.load(connection, comparison_id, readable)
     return render("comparison.html", view=view.view_of(stored), columns=view.COLUMNS)

@@ -1,6 +1,7 @@
 """Comparisons and their verdicts, in and out."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Connection, insert, select
@@ -58,10 +59,10 @@ def _columns(row: Row) -> dict[str, Any]:
     return row.model_dump(mode="json", include=set(_COPIED)) | {"low": low, "high": high}
 
 
-def load(connection: Connection, public_id: str, project: str | None = None) -> Comparison:
-    """With `project`, another project's comparison is as good as absent."""
+def load(connection: Connection, public_id: str, among: Collection[str] | None = None) -> Comparison:
+    """With `among`, another project's comparison is as good as absent."""
     found = connection.execute(select(comparisons).where(comparisons.c.public_id == public_id)).first()
-    if found is None or project not in (None, found.header["project"]):
+    if found is None or (among is not None and found.header["project"] not in among):
         raise NotFoundError("there is no such comparison")
     query = select(verdicts, cases.c.benchmark, cases.c.params).join(cases).order_by(verdicts.c.position)
     rows = [
@@ -75,12 +76,12 @@ def load(connection: Connection, public_id: str, project: str | None = None) -> 
 
 
 def newest(
-    connection: Connection, project: str | None, limit: int, offset: int = 0
+    connection: Connection, among: Collection[str] | None, limit: int, offset: int = 0
 ) -> list[ComparisonSummary]:
     query = select(comparisons).order_by(comparisons.c.id.desc()).limit(limit).offset(offset)
-    if project is not None:
+    if among is not None:
         query = query.join(projects, projects.c.id == comparisons.c.project_id).where(
-            projects.c.name == project
+            projects.c.name.in_(among)
         )
     return [
         ComparisonSummary(**row.header, outcome=row.outcome, counts=row.counts)

@@ -17,6 +17,8 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from perfwatch.bundled import bundled
 from perfwatch.errors import StorageError
 
+__all__ = ["Connection", "Database"]  # the layers above pass a connection on, and import no SQLAlchemy
+
 SQLITE_BUSY_SECONDS = 60
 POSTGRES_CONNECT_SECONDS = 10
 MIGRATION_LOCK = 0x70657266  # any number that nothing else in the database locks

@@ -1,15 +1,32 @@
-"""Projects and their tokens."""
+"""Projects and their settings."""
 
-import hashlib
-import secrets
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, func, select, update
 
+from perfwatch.errors import NotFoundError
+from perfwatch.model.project import Project, ProjectSettings
+from perfwatch.model.run import Run
 from perfwatch.store.interning import insert_if_absent
-from perfwatch.store.tables import projects, tokens
+from perfwatch.store.tables import analyses, projects
 
-TOKEN_PREFIX = "pw_"  # lets secret scanners know one
+_WITH_ANALYSIS = select(projects, analyses.c.revision.label("analysed_revision")).outerjoin(analyses)
+
+
+@dataclass(frozen=True)
+class StoredProject:
+    id: int
+    name: str
+    default_branch: str | None
+    settings: ProjectSettings
+    revision: int
+    edited_at_revision: int
+    analysed_revision: int
+
+    def shown(self) -> Project:
+        return Project.model_validate(self, from_attributes=True)
 
 
 def lock_project(connection: Connection, name: str) -> int:
@@ -22,21 +39,55 @@ def lock_project(connection: Connection, name: str) -> int:
     return int(found)
 
 
-def create_token(connection: Connection, project: str) -> str:
-    """Only its hash is stored. It is random, so a fast hash is enough."""
-    token = TOKEN_PREFIX + secrets.token_urlsafe(32)
-    row = {"project_id": lock_project(connection, project), "digest": _digest(token), "scope": "write"}
-    connection.execute(insert(tokens).values(**row, created_at=datetime.now(UTC)))
-    return token
+def find_project(connection: Connection, name: str) -> StoredProject:
+    row = connection.execute(_WITH_ANALYSIS.where(projects.c.name == name)).first()
+    if row is None:
+        raise NotFoundError(f"there is no project {name!r}; `perfwatch project list` shows those there are")
+    return _stored(row)
 
 
-def project_of_token(connection: Connection, token: str) -> str | None:
-    query = select(projects.c.name).join(tokens)
-    name: str | None = connection.scalar(
-        query.where(tokens.c.digest == _digest(token), tokens.c.revoked_at.is_(None))
+def all_projects(connection: Connection) -> list[StoredProject]:
+    return sorted(map(_stored, connection.execute(_WITH_ANALYSIS)), key=lambda project: project.name)
+
+
+def public_names(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(projects.c.name).where(projects.c.public)))
+
+
+def _stored(row: Any) -> StoredProject:
+    settings = ProjectSettings(**row.settings or {}, public=row.public)
+    return StoredProject(
+        id=row.id,
+        name=row.name,
+        default_branch=settings.default_branch or row.default_branch,
+        settings=settings,
+        revision=row.revision,
+        edited_at_revision=row.edited_at_revision,
+        analysed_revision=row.analysed_revision or 0,
     )
-    return name
 
 
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode()).digest()
+def save_settings(connection: Connection, project_id: int, settings: ProjectSettings) -> None:
+    stored = settings.model_dump(mode="json", exclude={"public"}, exclude_defaults=True)
+    connection.execute(_update(project_id).values(public=settings.public, settings=stored))
+    note_edit(connection, project_id)
+
+
+def note_run(connection: Connection, project_id: int, run: Run) -> None:
+    """Calls for analysis, and learns the default branch."""
+    values: dict[str, Any] = {"revision": projects.c.revision + 1}
+    if run.enters_history:
+        values["default_branch"] = run.default_branch or func.coalesce(
+            projects.c.default_branch, run.commit.branch
+        )
+    connection.execute(_update(project_id).values(values))
+
+
+def note_edit(connection: Connection, project_id: int) -> None:
+    """Calls for every series to be analysed again."""
+    later = projects.c.revision + 1
+    connection.execute(_update(project_id).values(revision=later, edited_at_revision=later))
+
+
+def _update(project_id: int) -> Any:
+    return update(projects).where(projects.c.id == project_id)

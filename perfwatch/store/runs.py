@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, insert, select
 
 from perfwatch.errors import ConflictError, NotFoundError
 from perfwatch.model.run import Commit, Run, StoredCase
 from perfwatch.store import commits, results, tables
 from perfwatch.store.interning import digest_of, intern
-from perfwatch.store.projects import lock_project
+from perfwatch.store.projects import find_project, lock_project, note_run
 from perfwatch.store.tables import environments, projects, runs, testbeds
 
-_COPIED = ("purpose", "dirty", "comparison", "side", "suite_revision", "idle_watts", "started_at")
+_COPIED = (
+    *("purpose", "dirty", "comparison", "side"),
+    *("suite_revision", "idle_watts", "started_at", "default_branch"),
+)
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,7 @@ def save(connection: Connection, run: Run) -> Saved:
     )
     run_id = connection.execute(new.returning(runs.c.id)).scalar_one()
     results.save(connection, run, project_id, testbed_id, run_id)
-    if run.enters_history and run.commit.branch:
-        undecided = update(projects).where(projects.c.id == project_id, projects.c.default_branch.is_(None))
-        connection.execute(undecided.values(default_branch=run.commit.branch))
+    note_run(connection, project_id, run)
     return Saved(run_id, public_id, created=True)
 
 
@@ -71,10 +72,7 @@ def content_digest(run: Run) -> bytes:
 
 def load_all(connection: Connection, project: str, after: str | None = None) -> Iterator[Run]:
     """In the order of their arrival, one in memory at a time. `after` is the id of a run to resume from."""
-    project_id = connection.scalar(select(projects.c.id).where(projects.c.name == project))
-    if project_id is None:
-        names = ", ".join(connection.scalars(select(projects.c.name).order_by(projects.c.name).limit(20)))
-        raise NotFoundError(f"there is no project {project!r}. Stored projects: {names or 'none'}")
+    project_id = find_project(connection, project).id
     ids = select(runs.c.id).where(runs.c.project_id == project_id).order_by(runs.c.id).limit(1)
     last = 0 if after is None else connection.scalar(ids.where(runs.c.public_id == after))
     if last is None:

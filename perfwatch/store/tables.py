@@ -7,6 +7,7 @@ from sqlalchemy import (
     JSON,
     Boolean,
     Column,
+    Date,
     DateTime,
     Dialect,
     Double,
@@ -21,7 +22,10 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
 )
+
+from perfwatch.model.run import Status
 
 metadata = MetaData(
     naming_convention={
@@ -90,8 +94,14 @@ projects = Table(
     metadata,
     _id(),
     Column("name", Text, nullable=False, unique=True),
-    Column("default_branch", Text),
+    Column("default_branch", Text),  # as runs tell it; `settings` may overrule it
     _required("created_at", UtcDateTime),
+    Column("public", Boolean, nullable=False, server_default=false()),
+    Column("settings", JSON),
+    Column("traffic", JSON),
+    # Counts whatever calls for analysis. An edit, unlike a run, may concern any series.
+    Column("revision", Integer, nullable=False, server_default="1"),
+    Column("edited_at_revision", Integer, nullable=False, server_default="1"),
 )
 
 tokens = Table(
@@ -103,6 +113,7 @@ tokens = Table(
     _required("scope", Text),
     _required("created_at", UtcDateTime),
     Column("revoked_at", UtcDateTime),
+    Column("name", Text),
 )
 
 commits = Table(
@@ -168,6 +179,7 @@ runs = Table(
     Column("idle_watts", Double),
     Column("started_at", UtcDateTime),
     _required("received_at", UtcDateTime),
+    Column("default_branch", Text),
     UniqueConstraint("project_id", "public_id"),
     Index(None, "commit_id", "testbed_id"),
     Index(None, "project_id", "id"),
@@ -188,7 +200,8 @@ results = Table(
     Column("reason", Text),
     Index(None, "series_id", "run_id"),
 )
-STATUSES = ("ok", "failed", "skipped", "unavailable")  # stored by position: only ever add to the end
+# Stored by position: only ever add to the end.
+STATUSES: tuple[Status, ...] = ("ok", "failed", "skipped", "unavailable")
 
 samples = _beside_results("samples", _required("packed", LargeBinary))
 telemetry = _beside_results("telemetry", _required("trials", JSON))
@@ -223,4 +236,118 @@ verdicts = Table(
     _required("newly_failed", Boolean),
     _required("processes", Integer),
     *(Column(name, Text) for name in ("unit", "better", "method", "reason")),
+)
+
+# A renamed case, and the one that continues it.
+aliases = Table(
+    "aliases",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    Column("old_case_id", Integer, ForeignKey("cases.id"), nullable=False, unique=True),
+    _refers("new_case_id", "cases"),
+)
+
+budgets = Table("budgets", metadata, _id(), _refers("project_id", "projects"), _required("terms", JSON))
+
+prices = Table(
+    "prices",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("testbed", Text),  # its label, since a price may come before the first run
+    _required("since", Date),
+    _required("terms", JSON),
+    UniqueConstraint("project_id", "testbed", "since"),
+)
+
+# How far each project's analysis has come. It is written with the findings, in one transaction.
+analyses = Table(
+    "analyses",
+    metadata,
+    Column("project_id", Integer, ForeignKey("projects.id"), primary_key=True),
+    _required("revision", Integer),
+    _required("last_run_id", Integer),
+    _required("order_digest", LargeBinary),
+    _required("finished_at", UtcDateTime),
+)
+
+standings = Table(
+    "standings",
+    metadata,
+    Column("series_id", Integer, ForeignKey("series.id"), primary_key=True),
+    _refers("project_id", "projects"),
+    _required("standing", JSON),
+    Index(None, "project_id"),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("number", Integer),
+    _required("sha", Text),
+    _required("position", Integer),  # of the commit on its branch
+    _required("evidence", JSON),
+    _required("withdrawn", Boolean),
+    _required("state", Text),
+    *(Column(name, Text) for name in ("owner", "note", "link")),
+    _required("announced", SmallInteger),  # how grave the gravest notification was
+    _required("created_at", UtcDateTime),
+    UniqueConstraint("project_id", "number"),
+    UniqueConstraint("project_id", "sha"),
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _refers("series_id", "series"),
+    _refers("alert_id", "alerts", nullable=True),
+    _required("settled", Boolean),
+    _required("withdrawn", Boolean),  # kept, so that one that comes back finds its alert again
+    _required("urgency", Double),
+    _required("detail", JSON),
+    Index(None, "project_id"),
+    Index(None, "series_id"),
+    Index(None, "alert_id"),
+)
+
+alert_events = Table(
+    "alert_events",
+    metadata,
+    _id(),
+    _refers("alert_id", "alerts"),
+    _required("at", UtcDateTime),
+    Column("actor", Text),
+    _required("action", Text),
+    _required("detail", JSON),
+    Index(None, "alert_id"),
+)
+
+targets = Table(
+    "targets",
+    metadata,
+    _id(),
+    _refers("project_id", "projects"),
+    _required("url", Text),
+    _required("shown", Text),  # without its secrets
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    _id(),
+    Column("target_id", Integer, ForeignKey("targets.id", ondelete="CASCADE"), nullable=False),
+    _required("title", Text),
+    _required("body", Text),
+    _required("created_at", UtcDateTime),
+    Column("due_at", UtcDateTime),  # null once it is sent, or given up
+    _required("attempts", Integer),
+    Column("sent_at", UtcDateTime),
+    Column("error", Text),
+    Index(None, "due_at"),
+    Index(None, "target_id"),
 )

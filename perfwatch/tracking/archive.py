@@ -1,26 +1,33 @@
-"""Where results go: the database, or the service that PERFWATCH_SERVER names."""
+"""Where a project is kept: the database, or the service that PERFWATCH_SERVER names."""
 
-from collections.abc import Iterator
-from typing import Protocol, TypeVar
+import getpass
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
 
-import httpx2
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 
-from perfwatch import __version__
-from perfwatch.errors import PerfwatchError, StorageError
+from perfwatch.errors import InvalidError, PerfwatchError, describe_problems
 from perfwatch.model.comparison import ComparisonWithRuns
-from perfwatch.model.run import Run, StoredCase
+from perfwatch.model.fields import LARGEST_PAGE, Item, Page
+from perfwatch.model.project import Project
+from perfwatch.model.run import Receipt, Run, StoredCase
 from perfwatch.settings import Settings
 from perfwatch.store import comparisons, runs
 from perfwatch.store.database import Database
+from perfwatch.store.projects import all_projects
+from perfwatch.tracking.client import Client
+from perfwatch.tracking.operations.operation import BODY, Answer, Arguments, Operation
 
-REQUEST_TIMEOUT = 120
-
-Answer = TypeVar("Answer")
+PATIENCE_SECONDS = 600
+POLL_SECONDS = 0.25
 
 
 class Archive(Protocol):
     def save_run(self, run: Run) -> None: ...
+
+    def save_runs(self, many: Iterable[Run]) -> int:
+        """How many were new. A database stores all or none, and a service each one by itself."""
 
     def save_comparison(self, measured: ComparisonWithRuns) -> None: ...
 
@@ -28,18 +35,43 @@ class Archive(Protocol):
 
     def load_runs(self, project: str) -> Iterator[Run]: ...
 
+    def projects(self) -> list[Project]: ...
 
-def open_archive(settings: Settings, project: str) -> Archive:
-    """Fails now, and not after minutes of measuring, if results could not be stored."""
+    def catch_up(self, project: str) -> None:
+        """Returns once all that is stored now has been analysed."""
+
+    def call(
+        self,
+        project: str,
+        operation: Operation[Arguments, Answer],
+        /,
+        *positional: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Answer: ...
+
+
+def open_archive(settings: Settings, project: str | None = None) -> Archive:
+    """With a project, fails now, and not after minutes of measuring, if results could not be stored."""
     if settings.server is None:
         return DatabaseArchive(Database.open(settings.database_url))
-    if settings.token is None:
-        raise PerfwatchError(
-            "PERFWATCH_SERVER is set, so set PERFWATCH_TOKEN too; `perfwatch token create` makes one"
-        )
-    archive = ServerArchive(settings.server, settings.token.get_secret_value())
-    archive.stored_cases(project, "0" * 40, "any")
-    return archive
+    client = Client(settings.server, settings.token.get_secret_value() if settings.token else None)
+    if project is not None:
+        if settings.token is None:
+            raise PerfwatchError(
+                "PERFWATCH_SERVER is set, so set PERFWATCH_TOKEN too; `perfwatch token create` makes one"
+            )
+        ServerArchive(client).stored_cases(project, "0" * 40, "any")
+    return ServerArchive(client)
+
+
+def every(page_at: Callable[[int, int], Page[Item]]) -> list[Item]:
+    """All the items of a listing, given its page at a limit and an offset."""
+    items: list[Item] = []
+    while True:
+        page = page_at(LARGEST_PAGE, len(items))
+        items += page.items
+        if not page.items or len(items) >= page.total:
+            return items
 
 
 class DatabaseArchive:
@@ -47,8 +79,11 @@ class DatabaseArchive:
         self._database = database
 
     def save_run(self, run: Run) -> None:
+        self.save_runs([run])
+
+    def save_runs(self, many: Iterable[Run]) -> int:
         with self._database.writing() as connection:
-            runs.save(connection, run)
+            return sum(runs.save(connection, run).created for run in many)
 
     def save_comparison(self, measured: ComparisonWithRuns) -> None:
         with self._database.writing() as connection:
@@ -62,60 +97,97 @@ class DatabaseArchive:
         with self._database.reading() as connection:
             yield from runs.load_all(connection, project)
 
+    def projects(self) -> list[Project]:
+        with self._database.reading() as connection:
+            return [project.shown() for project in all_projects(connection)]
+
+    def catch_up(self, project: str) -> None:
+        from perfwatch.tracking.watch.analysing import catch_up  # SciPy is slow to import
+
+        catch_up(self._database, project)
+
+    def call(
+        self,
+        project: str,
+        operation: Operation[Arguments, Answer],
+        /,
+        *positional: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Answer:
+        actor = f"{getpass.getuser()} (database)"
+        return operation.perform(self._database, project, actor, _checked(operation, positional, named))
+
 
 class ServerArchive:
-    def __init__(self, url: str, token: str) -> None:
-        if not (token.strip() and token.isascii() and token.strip().isprintable()):
-            raise PerfwatchError("PERFWATCH_TOKEN holds characters that no token has")
-        self._url = url.rstrip("/")
-        self._headers = {"Authorization": f"Bearer {token.strip()}", "Content-Type": "application/json"}
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
     def save_run(self, run: Run) -> None:
-        self._request("runs", dict[str, object], body=run)
+        self.save_runs([run])
+
+    def save_runs(self, many: Iterable[Run]) -> int:
+        return sum(self._upload("runs", run).created for run in many)
 
     def save_comparison(self, measured: ComparisonWithRuns) -> None:
-        self._request("comparisons", dict[str, object], body=measured)
+        self._upload("comparisons", measured)
 
     def stored_cases(self, project: str, sha: str, testbed: str) -> list[StoredCase]:
         query = {"project": project, "sha": sha, "testbed": testbed}
-        return self._request("stored-cases", list[StoredCase], query=query)
+        return self._client.request("GET", "stored-cases", list[StoredCase], query)
 
     def load_runs(self, project: str) -> Iterator[Run]:
         query = {"project": project}
-        while page := self._request("runs", list[Run], query=query):
+        while page := self._client.request("GET", "runs", list[Run], query):
             yield from page
             query["after"] = str(page[-1].id)
 
-    def _request(
-        self,
-        route: str,
-        answer: type[Answer],
-        body: BaseModel | None = None,
-        query: dict[str, str] | None = None,
-    ) -> Answer:
-        try:
-            response = httpx2.request(
-                "POST" if body else "GET",
-                f"{self._url}/api/v1/{route}",
-                params=query,
-                content=body.model_dump_json() if body else None,
-                headers=self._headers,
-                timeout=REQUEST_TIMEOUT,
+    def projects(self) -> list[Project]:
+        return every(
+            lambda limit, offset: self._client.request(
+                "GET", "projects", Page[Project], {"limit": limit, "offset": offset}
             )
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise StorageError(f"cannot reach PERFWATCH_SERVER: {error}") from None
-        if not response.is_success:
-            raise StorageError(f"PERFWATCH_SERVER answered {response.status_code}: {_detail(response)}")
-        try:
-            return TypeAdapter(answer).validate_json(response.content)
-        except ValidationError:
-            raise StorageError(
-                f"PERFWATCH_SERVER does not answer as perfwatch {__version__} does: {response.text[:200]}"
-            ) from None
+        )
+
+    def catch_up(self, project: str) -> None:
+        def ask() -> Project:
+            return self._client.request("GET", "project", Project, {"project": project})
+
+        deadline, now = time.monotonic() + PATIENCE_SECONDS, ask()
+        wanted = now.revision
+        while now.analysed_revision < wanted:
+            if time.monotonic() > deadline:
+                raise PerfwatchError(
+                    f"the service has not finished analysing {project!r}; its log may say why"
+                )
+            time.sleep(POLL_SECONDS)
+            now = ask()
+
+    def call(
+        self,
+        project: str,
+        operation: Operation[Arguments, Answer],
+        /,
+        *positional: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Answer:
+        arguments = _checked(operation, positional, named)
+        body = arguments.pop(BODY).model_dump_json(exclude_unset=True) if BODY in arguments else None
+        path = operation.path.format_map({name: arguments.pop(name) for name in operation.path_parameters})
+        query = {name: value for name, value in arguments.items() if value is not None}
+        answer: type[Answer] = operation.signature.return_annotation
+        return self._client.request(operation.method, path, answer, query | {"project": project}, body)
+
+    def _upload(self, route: str, document: BaseModel) -> Receipt:
+        return self._client.request("POST", route, Receipt, body=document.model_dump_json())
 
 
-def _detail(response: httpx2.Response) -> str:
+def _checked(
+    operation: Operation[..., Any], positional: tuple[Any, ...], named: dict[str, Any]
+) -> dict[str, Any]:
+    """Held to the limits that the route has, so that both archives refuse the same."""
+    given = operation.signature.bind(*positional, **named).arguments
+    fields: dict[str, Any] = {name: (operation.signature.parameters[name].annotation, ...) for name in given}
     try:
-        return str(response.json()["detail"])
-    except (ValueError, KeyError, TypeError):  # a proxy's own page
-        return response.reason_phrase
+        return dict(create_model("Arguments", **fields)(**given))
+    except ValidationError as error:
+        raise InvalidError(describe_problems(error.errors())) from None

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from perfwatch.server.bodies import LARGEST_BODY
+from perfwatch.model.run import LARGEST_DOCUMENT
 from tests.fixtures.documents import H100, comparison, document, result, row, sha
 
 RUNS = "/api/v1/runs"
@@ -82,11 +82,11 @@ class TestUploadRun:
         assert client.post(RUNS, content=body).status_code == 422
 
     def test_stops_reading_a_stream_at_the_limit(self, client):
-        assert client.post(RUNS, content=iter([b" " * LARGEST_BODY, b" "])).status_code == 413
+        assert client.post(RUNS, content=iter([b" " * LARGEST_DOCUMENT, b" "])).status_code == 413
 
     @pytest.mark.parametrize(
         ("length", "status"),
-        [(str(LARGEST_BODY + 1), 413), ("abc", 400), ("-1", 400), ("9" * 5000, 400)],
+        [(str(LARGEST_DOCUMENT + 1), 413), ("abc", 400), ("-1", 400), ("9" * 5000, 400)],
         ids=["large", "text", "negative", "endless"],
     )
     def test_judges_the_declared_length_before_any_body(self, client, length, status):

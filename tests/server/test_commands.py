@@ -1,13 +1,8 @@
 """`serve`, `token`, `migrate` and `export`."""
 
-import signal
 import socket
 from contextlib import closing
 
-import pytest
-from typer.testing import CliRunner
-
-from perfwatch.cli import app
 from perfwatch.model.run import Run
 from perfwatch.store import comparisons
 from perfwatch.store.database import Database
@@ -15,21 +10,9 @@ from perfwatch.tracking.archive import DatabaseArchive
 from tests.fixtures.documents import document, result
 
 
-@pytest.fixture(autouse=True)
-def restored_signals():
-    """Commands install handlers, and here they run in the tests' own process."""
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
-    yield
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
-
-
-def perfwatch(*arguments, **settings):
-    variables = {f"PERFWATCH_{name.upper()}": value for name, value in settings.items()}
-    return CliRunner().invoke(app, arguments, env=variables, catch_exceptions=False)
-
-
-def test_a_project_moves_to_another_database_by_export(database_url, shared_server, client, project_name):
+def test_a_project_moves_to_another_database_by_export(
+    perfwatch, database_url, shared_server, client, project_name
+):
     for results in (document()["results"], [result(benchmark="größe\n", unit="µs")]):
         client.post("/api/v1/runs", json=document(project=project_name, results=results))
     token = shared_server.token(project_name)
@@ -43,7 +26,7 @@ def test_a_project_moves_to_another_database_by_export(database_url, shared_serv
     assert perfwatch("export", "--project", project_name, database_url=database_url).stdout == served.stdout
 
 
-def test_a_new_token_is_alone_on_stdout_and_works_at_once(shared_server, project_name):
+def test_a_new_token_is_alone_on_stdout_and_works_at_once(perfwatch, shared_server, project_name):
     made = perfwatch("token", "create", "--project", project_name, database_url=shared_server.database_url)
     (token,) = made.stdout.splitlines()
     with shared_server.client() as client:
@@ -60,19 +43,19 @@ def test_serve_ends_quietly_when_terminated(server):
     assert "Traceback" not in server.log.read_text()
 
 
-def test_token_says_which_database_it_used_when_a_server_is_set():
+def test_token_says_which_database_it_used_when_a_server_is_set(perfwatch):
     made = perfwatch("token", "create", "--project", "acme/engine", server="unused")
     assert made.stdout.startswith("pw_")
     assert "PERFWATCH_SERVER accepts it only if" in made.stderr
 
 
-def test_migrate_creates_the_tables(database_url):
+def test_migrate_creates_the_tables(perfwatch, database_url):
     assert perfwatch("migrate", database_url=database_url).exit_code == 0
     with closing(Database(database_url)) as database, database.reading() as connection:
         assert comparisons.newest(connection, None, 1) == []
 
 
-def test_mistakes_get_one_line_and_status_2():
+def test_mistakes_get_one_line_and_status_2(perfwatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         mistakes = {
             "Try another --port": perfwatch("serve", "--port", str(taken.getsockname()[1])),

@@ -59,9 +59,9 @@ def test_listing_and_loading_keep_to_a_project(database):
     for name, project in (("first", "ours"), ("second", "theirs"), ("third", "ours")):
         save(database, comparison(id=name, project=project))
     with database.reading() as connection:
-        third, first = comparisons.newest(connection, "ours", 10)
+        third, first = comparisons.newest(connection, ["ours"], 10)
         assert (third.id, first.id, first.outcome) == ("third", "first", "regressed")
         assert first.counts == {"regression": 1, "failed": 1, "improvement": 1, "unchanged": 1}
         assert [each.id for each in comparisons.newest(connection, None, 1, offset=1)] == ["second"]
         with pytest.raises(NotFoundError):
-            comparisons.load(connection, "second", "ours")
+            comparisons.load(connection, "second", ["ours"])

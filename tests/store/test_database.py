@@ -12,8 +12,8 @@ from perfwatch.bundled import bundled
 from perfwatch.errors import StorageError
 from perfwatch.store import runs
 from perfwatch.store.database import Database
-from perfwatch.store.projects import create_token
 from perfwatch.store.tables import metadata
+from perfwatch.store.tokens import create_token
 from tests.fixtures.documents import run
 
 # SQLite rebuilds a table for this, by dropping it, while other tables refer to it.
@@ -50,7 +50,7 @@ class TestMigrations:
         def use(_):
             start.wait()
             with closing(Database.open(database_url)) as database, database.writing() as connection:
-                return create_token(connection, "acme/engine")
+                return create_token(connection, "acme/engine").token
 
         with ThreadPoolExecutor(4) as pool:
             assert len(set(pool.map(use, range(4)))) == 4

@@ -1,0 +1,57 @@
+"""What the commands on a stored project share: which project is meant, and how an answer is shown."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perfwatch.cli import options, output
+from perfwatch.errors import PerfwatchError
+
+if TYPE_CHECKING:
+    from perfwatch.tracking.archive import Archive
+
+
+@contextmanager
+def about(project: str | None, as_json: bool = False) -> Iterator[tuple["Archive", str]]:
+    """The database or service, and the project's name. Errors inside end the command with a message."""
+    with output.reporting_errors(as_json):
+        from perfwatch.settings import Settings
+        from perfwatch.tracking.archive import open_archive
+
+        archive = open_archive(Settings())
+        if project is None:
+            project = _implied_project(archive)
+        else:
+            options.check_project_name(project)
+        yield archive, project
+
+
+def _implied_project(archive: "Archive") -> str:
+    """This repository's, or the only one."""
+    from perfwatch.measure.config import ProjectConfig
+    from perfwatch.measure.git import Repository
+    from perfwatch.tracking.choices import Choices
+
+    names = [project.name for project in archive.projects()]
+    if len(names) == 1:
+        return names[0]
+    with suppress(PerfwatchError):
+        if (here := Choices(Repository.containing(Path.cwd()), ProjectConfig()).project) in names:
+            return here
+    raise PerfwatchError(f"say which with --project. Stored projects: {', '.join(names[:20]) or 'none'}")
+
+
+def show_as_json(answer: object) -> None:
+    from pydantic_core import to_json
+
+    output.show_json(to_json(answer).decode())
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], if_empty: str) -> None:
+    from perfwatch.report.terminal import table_lines
+
+    if rows := list(rows):
+        output.show(table_lines(header, rows))
+    else:
+        output.tell(if_empty)

@@ -1,0 +1,1 @@
+"""Files that `perfwatch import` reads."""

@@ -1,0 +1,105 @@
+"""Findings, and the alerts that gather them by commit."""
+
+import math
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from perfwatch.model.fields import Name, Request, Text
+from perfwatch.model.series import EnvironmentChange, SeriesName
+from perfwatch.model.verdict import Verdict
+
+Kind = Literal["step", "drift", "budget", "failure", "silence"]
+State = Literal["open", "acknowledged", "accepted", "machine_change", "false_alarm", "fixed"]
+Action = Literal["raised", "triaged", "moved", "merged", "split", "withdrawn", "restored"]
+
+BAD_NEWS = (Verdict.FAILED, Verdict.REGRESSION, Verdict.UNAVAILABLE)
+_LEAST_URGENT_FIRST = (Verdict.CHANGED, Verdict.IMPROVEMENT, *reversed(BAD_NEWS))
+
+
+class Finding(SeriesName):
+    """What one series did at one place in history. Changes are shares: 0.02 is 2%."""
+
+    series: int
+    branch: str | None
+    kind: Kind
+    verdict: Verdict
+    gating: bool = Field(default=True, description="False if it only describes what else moved.")
+    settled: bool = Field(default=True, description="False for a suspicion, which raises no alert.")
+    commit: str = Field(description="Where it most likely first shows.")
+    last_before: str | None = Field(description="The last commit that surely comes before it.")
+    first_after: str = Field(description="The first commit that surely has it.")
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+    before: float | None = None
+    after: float | None = None
+    limit: float | None = Field(default=None, description="Of a budget.")
+    reason: str | None = None
+    environment: list[EnvironmentChange] = Field(default=[], description="What changed at the same place.")
+    recovered_at: str | None = Field(default=None, description="The commit from which it was over.")
+
+    @property
+    def is_bad(self) -> bool:
+        return self.gating and self.verdict in BAD_NEWS
+
+    @property
+    def urgency(self) -> float:
+        """Gating first, then by verdict, then by size, where a halving counts as much as a doubling."""
+        size = 0.0 if self.kind == "budget" else 1.0  # a change from or to zero is as large as can be
+        if self.change is not None and self.change > -1:
+            size = math.tanh(abs(math.log1p(self.change)) / 10)
+        return 10 * self.gating + _LEAST_URGENT_FIRST.index(self.verdict) + size / 2
+
+
+class Evidence(BaseModel):
+    """What analysis says of an alert. It is rewritten as history grows; triage is not."""
+
+    branch: str | None
+    subject: str | None
+    time: datetime | None
+    verdict: Verdict = Field(description="Of its worst change.")
+    summary: str
+    counts: dict[Verdict, int] = Field(description="All its changes, by verdict.")
+    last_before: str | None = Field(description="The commit before the suspects.")
+    suspects: list[str] = Field(description="Oldest first, and 100 at most. None for drift or silence.")
+    suspect_count: int
+    environment: list[EnvironmentChange]
+    recovered_at: str | None = Field(description="The commit from which all its bad news was over.")
+
+
+class Impact(BaseModel):
+    """What an alert adds to the project's monthly traffic. A saving is negative."""
+
+    dollars_per_month: float | None = None
+    kwh_per_month: float | None = None
+    reason: str | None = Field(default=None, description="Why a figure is unavailable.")
+
+
+class Alert(Evidence):
+    number: int
+    commit: str
+    state: State
+    owner: str | None
+    note: str | None
+    link: str | None
+    withdrawn: bool = Field(description="History no longer shows it, as after a force push.")
+    created_at: datetime
+    changes: list[Finding] = Field(description="Worst first, and 100 at most; /changes has them all.")
+    impact: Impact
+
+
+class Triage(Request):
+    """A field that is left out keeps its value, and null clears it."""
+
+    state: State = "open"
+    owner: Name | None = None
+    note: Text | None = None
+    link: Annotated[str, Field(max_length=2000, pattern=r"^https?://[!-~]+$")] | None = None
+
+
+class Event(BaseModel):
+    at: datetime
+    actor: str | None = Field(description="Null for perfwatch itself.")
+    action: Action
+    detail: dict[str, str | None]

@@ -1,0 +1,92 @@
+"""Series and their history, as the service shows them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from perfwatch.model.fields import Name, Request, Text, case_name
+from perfwatch.model.run import Status
+from perfwatch.model.units import Better
+
+Health = Literal["active", "new", "failing", "gone", "silent", "unmeasured"]
+
+
+class CaseName(Request):
+    benchmark: Name
+    params: dict[Name, Text] = Field(default={}, max_length=50)
+
+    def __str__(self) -> str:
+        return case_name(self.benchmark, self.params)
+
+
+class SeriesName(BaseModel):
+    benchmark: str
+    params: dict[str, str]
+    metric: str
+    testbed: str
+    unit: str | None
+
+    @property
+    def case(self) -> str:
+        return case_name(self.benchmark, self.params)
+
+
+class Standing(BaseModel):
+    """Where a series stands on the default branch."""
+
+    health: Health
+    gating: bool = False
+    points: int = Field(default=0, description="Commits that have a value.")
+    first_commit: str | None = None
+    last_commit: str | None = None
+    last_value: float | None = None
+    last_received_at: datetime | None = None
+    usual_gap_commits: float | None = Field(default=None, description="Between its recent values.")
+    usual_gap_seconds: float | None = None
+    reason: str | None = Field(default=None, description="Why its newest result has no value.")
+
+
+class Series(SeriesName):
+    id: int
+    better: Better | None
+    standing: Standing | None = Field(description="Null until it is analysed.")
+
+
+class EnvironmentChange(BaseModel):
+    fact: str
+    before: str | None
+    after: str | None
+
+
+class HistoryPoint(BaseModel):
+    commit: str
+    time: datetime | None
+    subject: str | None
+    status: Status
+    value: float | None = Field(description="With reruns, the median of their values.")
+    spread: float | None = Field(description="Between the trials of its last run; null with one trial.")
+    reason: str | None
+    runs: int
+    gap: int = Field(description="Commits since the point before that have no result.")
+    method: str | None
+    version: str | None
+    breaks: bool = Field(description="Its method or version differs from that of the value before.")
+    environment_changes: list[EnvironmentChange]
+
+
+class AliasRequest(Request):
+    old: CaseName
+    new: CaseName
+
+
+class Alias(AliasRequest):
+    id: int
+
+
+class Branch(BaseModel):
+    name: str | None = Field(description="Null while no run has named a branch.")
+    default: bool
+    watched: bool = Field(description="Whether it raises alerts.")
+    tip: str
+    commits: int

@@ -1,0 +1,43 @@
+"""How a request is refused."""
+
+import logging
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+
+from perfwatch.errors import ConflictError, InvalidError, NotFoundError, StorageError, describe_problems
+from perfwatch.model.fields import storable
+from perfwatch.server import pages
+
+_STATUSES = {NotFoundError: 404, ConflictError: 409, InvalidError: 422}
+REFUSED = (HTTPException, ValidationError, RequestValidationError, StorageError, *_STATUSES)
+_logger = logging.getLogger(__name__)
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """For a route's OpenAPI entry."""
+    return {status: {"model": Problem} for status in statuses}
+
+
+def refuse(request: Request, error: Exception) -> Response:
+    headers = None
+    if isinstance(error, HTTPException):
+        status, detail, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, ValidationError | RequestValidationError):
+        status, detail = 422, describe_problems(error.errors())
+    elif isinstance(error, StorageError):
+        _logger.error("%s", error)  # it names the database, which is not the caller's business
+        status, detail = 503, "the database is unavailable"
+    else:
+        status, detail = next(s for kind, s in _STATUSES.items() if isinstance(error, kind)), str(error)
+    if pages.wants_page(request):
+        return pages.render("error.html", status, detail=storable(detail))
+    return JSONResponse({"detail": storable(detail)}, status, headers)

@@ -1,0 +1,54 @@
+"""Makes a route of each operation."""
+
+import inspect
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request
+from pydantic import BaseModel
+
+from perfwatch.model.fields import Name
+from perfwatch.server.access import Store, Who
+from perfwatch.server.bodies import LARGEST_EDIT, documented, read_body
+from perfwatch.server.problems import problems
+from perfwatch.tracking.operations.operation import BODY, Operation
+
+
+def body_model(operation: Operation[..., Any]) -> type[BaseModel] | None:
+    parameter = operation.signature.parameters.get(BODY)
+    return None if parameter is None else parameter.annotation
+
+
+def add_route(router: APIRouter, operation: Operation[..., Any]) -> None:
+    model = body_model(operation)
+
+    def admit(caller: Who, project: Name) -> str:
+        caller.require(project, operation.scope)
+        return project
+
+    async def read(request: Request, _: Annotated[str, Depends(admit)]) -> BaseModel | None:
+        return model.model_validate_json(await read_body(request, LARGEST_EDIT)) if model else None
+
+    def answer(
+        *, database: Store, caller: Who, admitted: Annotated[str, Depends(admit)], **given: Any
+    ) -> Any:
+        return operation.perform(database, admitted, caller.name, given)
+
+    # FastAPI reads what a route takes from its signature.
+    own = [
+        parameter.replace(annotation=Annotated[Any, Depends(read)]) if name == BODY else parameter
+        for name, parameter in operation.signature.parameters.items()
+    ]
+    parameters = [*list(inspect.signature(answer).parameters.values())[:-1], *own]
+    answer.__signature__ = operation.signature.replace(  # type: ignore[attr-defined]
+        parameters=[parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    )
+    router.add_api_route(
+        f"/{operation.path}",
+        answer,
+        methods=[operation.method],
+        name=operation.function.__name__,
+        description=f"{inspect.getdoc(operation.function) or ''}\n\nScope: {operation.scope}.".strip(),
+        status_code=201 if operation.method == "POST" else 200,
+        responses=problems(404, *((400, 409, 413) if model else ())),
+        openapi_extra=documented(model) if model else None,
+    )

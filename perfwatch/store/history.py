@@ -1,0 +1,122 @@
+"""What a project's timeline is made from: its commits, history runs, series and their values."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from perfwatch.model.units import Better
+from perfwatch.store.interning import batches
+from perfwatch.store.tables import cases, commits, definitions, environments, results, runs, series, testbeds
+
+
+class CommitRow(NamedTuple):
+    id: int
+    sha: str
+    parent_sha: str | None
+    time: datetime | None
+    subject: str | None
+
+
+class RunRow(NamedTuple):
+    id: int
+    commit_id: int
+    branch: str | None
+    environment_id: int
+    started_at: datetime | None
+    received_at: datetime
+
+    @property
+    def measured_at(self) -> datetime:
+        return self.started_at or self.received_at
+
+
+class SeriesRow(NamedTuple):
+    id: int
+    case_id: int
+    benchmark: str
+    params: dict[str, str]
+    testbed: str
+    metric: str
+    unit: str | None
+    better: Better | None
+
+
+class Definition(NamedTuple):
+    unit: str | None
+    better: Better | None
+    method: str | None
+    version: str | None
+    gating: bool | None
+
+
+class ResultRow(NamedTuple):
+    series_id: int
+    run_id: int
+    definition_id: int
+    status: int
+    value: float | None
+    spread: float | None
+    reason: str | None
+
+
+def commits_of(connection: Connection, project_id: int) -> list[CommitRow]:
+    query = select(*(commits.c[name] for name in CommitRow._fields)).where(commits.c.project_id == project_id)
+    return list(map(CommitRow._make, connection.execute(query)))
+
+
+def history_runs(connection: Connection, project_id: int) -> list[RunRow]:
+    """In the order of their arrival."""
+    query = select(*(runs.c[name] for name in RunRow._fields)).order_by(runs.c.id)
+    rows = connection.execute(query.where(runs.c.project_id == project_id, runs.c.in_history))
+    return list(map(RunRow._make, rows))
+
+
+def series_of(connection: Connection, project_id: int) -> list[SeriesRow]:
+    """Those that history has a result for."""
+    in_history = select(1).select_from(results.join(runs)).where(results.c.series_id == series.c.id)
+    query = (
+        select(series.c.id, series.c.case_id, cases.c.benchmark, cases.c.params, testbeds.c.label)
+        .add_columns(series.c.metric, series.c.unit, series.c.better)
+        .select_from(series.join(cases).join(testbeds, testbeds.c.id == series.c.testbed_id))
+        .where(cases.c.project_id == project_id)
+        .where(
+            series.c.unit.is_not(None)
+            | in_history.where(runs.c.in_history).limit(1).scalar_subquery().is_not(None)
+        )
+        .order_by(series.c.id)
+    )
+    return list(map(SeriesRow._make, connection.execute(query)))
+
+
+def definitions_of(connection: Connection, project_id: int) -> dict[int, Definition]:
+    query = select(definitions.c.id, *(definitions.c[name] for name in Definition._fields))
+    rows = connection.execute(query.where(definitions.c.project_id == project_id))
+    return {row.id: Definition._make(row[1:]) for row in rows}
+
+
+def environment_facts(connection: Connection, environment_id: int) -> dict[str, str]:
+    query = select(environments.c.facts).where(environments.c.id == environment_id)
+    return dict(connection.execute(query).scalar_one())
+
+
+def results_of(connection: Connection, series_ids: Sequence[int]) -> dict[int, list[ResultRow]]:
+    """By series, from runs of any purpose."""
+    query = select(*(results.c[name] for name in ResultRow._fields))
+    found = defaultdict(list)
+    for batch in batches(series_ids):
+        rows = connection.execute(query.where(results.c.series_id.in_(batch))).all()
+        for row in map(ResultRow._make, rows):
+            found[row.series_id].append(row)
+    return found
+
+
+def series_in_runs(connection: Connection, run_ids: Iterable[int]) -> set[int]:
+    found: set[int] = set()
+    for batch in batches(list(run_ids)):
+        found.update(
+            connection.scalars(select(results.c.series_id).where(results.c.run_id.in_(batch)).distinct())
+        )
+    return found

@@ -1,0 +1,1 @@
+"""Turns stored history into findings, alerts and notifications."""
