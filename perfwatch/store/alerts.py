@@ -1,0 +1,128 @@
+"""Alerts, and the trail of what happened to each."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from perfwatch.errors import NotFoundError
+from perfwatch.model.alert import Action, Event, Evidence, State
+from perfwatch.store.tables import alert_events, alerts
+
+TRIAGE = ("state", "owner", "note", "link")
+
+
+@dataclass(frozen=True)
+class StoredAlert:
+    id: int
+    project_id: int
+    number: int
+    sha: str
+    position: int
+    evidence: Evidence
+    withdrawn: bool
+    state: State
+    owner: str | None
+    note: str | None
+    link: str | None
+    announced: int
+    created_at: datetime
+
+    @property
+    def triage(self) -> dict[str, str | None]:
+        return {name: getattr(self, name) for name in TRIAGE}
+
+
+def _stored(row: Any) -> StoredAlert:
+    return StoredAlert(**{**row._mapping, "evidence": Evidence(**row.evidence)})
+
+
+def alerts_of(connection: Connection, project_id: int) -> list[StoredAlert]:
+    return list(map(_stored, connection.execute(select(alerts).where(alerts.c.project_id == project_id))))
+
+
+def newest(
+    connection: Connection,
+    project_id: int,
+    states: Collection[State] | None,
+    with_withdrawn: bool,
+    limit: int,
+    offset: int,
+) -> tuple[list[StoredAlert], int]:
+    """A page, by their commits' places in history, and how many there are in all."""
+    wanted = [alerts.c.project_id == project_id]
+    if states:
+        wanted.append(alerts.c.state.in_(states))
+    if not with_withdrawn:
+        wanted.append(~alerts.c.withdrawn)
+    query = select(alerts).where(*wanted).order_by(alerts.c.position.desc(), alerts.c.sha)
+    total = connection.execute(select(func.count()).where(*wanted)).scalar_one()
+    return list(map(_stored, connection.execute(query.limit(limit).offset(offset)))), total
+
+
+def find(connection: Connection, project_id: int, number: int) -> StoredAlert:
+    query = select(alerts).where(alerts.c.project_id == project_id, alerts.c.number == number)
+    if (row := connection.execute(query).first()) is None:
+        raise NotFoundError(f"there is no alert {number}")
+    return _stored(row)
+
+
+def states_by_commit(connection: Connection, project_id: int) -> dict[str, State]:
+    query = select(alerts.c.sha, alerts.c.state).where(alerts.c.project_id == project_id, ~alerts.c.withdrawn)
+    return {row.sha: row.state for row in connection.execute(query)}
+
+
+def add(connection: Connection, project_id: int, sha: str, position: int, evidence: Evidence) -> StoredAlert:
+    """The caller holds the project's lock, so nobody else takes the same number."""
+    last = select(func.coalesce(func.max(alerts.c.number), 0)).where(alerts.c.project_id == project_id)
+    new = insert(alerts).values(
+        project_id=project_id,
+        number=connection.execute(last).scalar_one() + 1,
+        sha=sha,
+        position=position,
+        evidence=evidence.model_dump(mode="json"),
+        withdrawn=False,
+        state="open",
+        announced=0,
+        created_at=datetime.now(UTC),
+    )
+    return _stored(connection.execute(new.returning(alerts)).one())
+
+
+def change(connection: Connection, alert: StoredAlert, **values: Any) -> StoredAlert:
+    values = {name: value for name, value in values.items() if value != getattr(alert, name)}
+    if not values:
+        return alert
+    if "evidence" in values:
+        values["evidence"] = values["evidence"].model_dump(mode="json")
+    changed = update(alerts).where(alerts.c.id == alert.id).values(values)
+    return _stored(connection.execute(changed.returning(alerts)).one())
+
+
+def triage(
+    connection: Connection, alert: StoredAlert, actor: str | None, values: Mapping[str, str | None]
+) -> StoredAlert:
+    """The one way that triage changes, so that the trail misses nothing."""
+    if differing := {name: value for name, value in values.items() if value != alert.triage[name]}:
+        record(connection, alert, "triaged", actor, **differing)
+    return change(connection, alert, **differing)
+
+
+def record(
+    connection: Connection, alert: StoredAlert, action: Action, actor: str | None = None, **detail: str | None
+) -> None:
+    event = {
+        "alert_id": alert.id,
+        "at": datetime.now(UTC),
+        "actor": actor,
+        "action": action,
+        "detail": detail,
+    }
+    connection.execute(insert(alert_events).values(event))
+
+
+def events_of(connection: Connection, alert: StoredAlert) -> list[Event]:
+    query = select(alert_events).where(alert_events.c.alert_id == alert.id).order_by(alert_events.c.id)
+    return [Event(**row) for row in connection.execute(query).mappings()]

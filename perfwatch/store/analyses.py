@@ -1,0 +1,50 @@
+"""How far each project's analysis has come, and where it left each series."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select
+
+from perfwatch.model.series import Standing
+from perfwatch.store.interning import batches
+from perfwatch.store.tables import analyses, standings
+
+
+class Progress(NamedTuple):
+    revision: int
+    last_run_id: int  # writers to a project take turns, so no earlier run can still appear
+    order_digest: bytes  # of the measured commits on each watched branch
+    finished_at: datetime
+
+
+def progress_of(connection: Connection, project_id: int) -> Progress | None:
+    query = select(*(analyses.c[name] for name in Progress._fields)).where(
+        analyses.c.project_id == project_id
+    )
+    row = connection.execute(query).first()
+    return None if row is None else Progress._make(row)
+
+
+def save_progress(connection: Connection, project_id: int, progress: Progress) -> None:
+    connection.execute(delete(analyses).where(analyses.c.project_id == project_id))
+    connection.execute(insert(analyses).values(project_id=project_id, **progress._asdict()))
+
+
+def standings_of(connection: Connection, project_id: int) -> dict[int, Standing]:
+    query = select(standings).where(standings.c.project_id == project_id)
+    return {row.series_id: Standing(**row.standing) for row in connection.execute(query)}
+
+
+def replace_standings(
+    connection: Connection, project_id: int, before: Mapping[int, Standing], after: Mapping[int, Standing]
+) -> None:
+    """Writes only what differs."""
+    for batch in batches([series_id for series_id in before if before[series_id] != after.get(series_id)]):
+        connection.execute(delete(standings).where(standings.c.series_id.in_(batch)))
+    if rows := [
+        {"series_id": series_id, "project_id": project_id, "standing": standing.model_dump(mode="json")}
+        for series_id, standing in after.items()
+        if standing != before.get(series_id)
+    ]:
+        connection.execute(insert(standings), rows)

@@ -1,0 +1,75 @@
+"""Findings, each with the alert that holds it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+
+from perfwatch.model.alert import Finding
+from perfwatch.store.interning import batches
+from perfwatch.store.tables import findings
+
+
+@dataclass(frozen=True)
+class StoredFinding:
+    series_id: int  # under an alias, that of the name it was measured by, so that joining moves nothing
+    finding: Finding
+    id: int | None = None
+    alert_id: int | None = None
+    withdrawn: bool = False
+
+
+def findings_of(connection: Connection, project_id: int) -> list[StoredFinding]:
+    query = select(findings).where(findings.c.project_id == project_id).order_by(findings.c.id)
+    return [
+        StoredFinding(row.series_id, Finding(**row.detail), row.id, row.alert_id, row.withdrawn)
+        for row in connection.execute(query)
+    ]
+
+
+def replace_all(
+    connection: Connection, project_id: int, before: Sequence[StoredFinding], after: Sequence[StoredFinding]
+) -> None:
+    """Writes only what differs."""
+    old = {stored.id: stored for stored in before}
+    for batch in batches(list(old.keys() - {stored.id for stored in after})):
+        connection.execute(delete(findings).where(findings.c.id.in_(batch)))
+    if new := [_columns(stored) | {"project_id": project_id} for stored in after if stored.id is None]:
+        connection.execute(insert(findings), new)
+    if changed := [_columns(each) | {"row": each.id} for each in after if each.id and each != old[each.id]]:
+        connection.execute(update(findings).where(findings.c.id == bindparam("row")), changed)
+
+
+def _columns(stored: StoredFinding) -> dict[str, Any]:
+    return {
+        "series_id": stored.series_id,
+        "alert_id": stored.alert_id,
+        "settled": stored.finding.settled,
+        "withdrawn": stored.withdrawn,
+        "urgency": stored.finding.urgency,
+        "detail": stored.finding.model_dump(mode="json"),
+    }
+
+
+def worst_first(
+    connection: Connection,
+    project_id: int,
+    *,
+    alert_id: int | None = None,
+    series_ids: Sequence[int] | None = None,
+    settled: bool | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> tuple[list[Finding], int]:
+    """A page of those that stand, and how many there are in all."""
+    wanted = [findings.c.project_id == project_id, ~findings.c.withdrawn]
+    if alert_id is not None:
+        wanted.append(findings.c.alert_id == alert_id)
+    if series_ids is not None:
+        wanted.append(findings.c.series_id.in_(series_ids))
+    if settled is not None:
+        wanted.append(findings.c.settled == settled)
+    query = select(findings.c.detail).where(*wanted).order_by(findings.c.urgency.desc(), findings.c.id)
+    page = [Finding(**detail) for detail in connection.scalars(query.limit(limit).offset(offset))]
+    return page, connection.execute(select(func.count()).where(*wanted)).scalar_one()
