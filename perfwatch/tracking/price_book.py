@@ -1,0 +1,35 @@
+"""Which price held on a day."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+
+from perfwatch.analysis.pricing import Tariff, tariff_of
+from perfwatch.model.price import Price
+
+
+class NoCostError(Exception):
+    """The message says why a figure cannot be computed."""
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+class PriceBook:
+    def __init__(self, prices: Iterable[Price]) -> None:
+        """Given oldest first."""
+        self._prices: dict[str, list[Price]] = defaultdict(list)
+        for price in prices:
+            self._prices[price.testbed].append(price)
+
+    def price(self, testbed: str, day: date) -> Price:
+        """Raises NoCostError."""
+        prices = self._prices[testbed]
+        for price in reversed(prices):
+            if price.since <= day:
+                return price
+        raise NoCostError(f"{testbed} has no price" + (f" before {prices[0].since}" if prices else ""))
+
+    def tariff(self, testbed: str, day: date) -> Tariff:
+        return tariff_of(self.price(testbed, day))
