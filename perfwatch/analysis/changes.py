@@ -1,34 +1,36 @@
 """Steps in a history. docs/detection.md explains the method."""
 
 import math
-from dataclasses import dataclass
+from bisect import bisect_right
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from perfwatch.analysis.contrast import SHORTEST_STRETCH, inflation
-from perfwatch.analysis.levels import (
-    RESOLUTION,
-    Floats,
-    History,
-    as_history,
-    deviation,
-    median,
-    middle,
-    relative_change,
-)
-from perfwatch.analysis.ramps import SHORTEST_RAMP, explained
+from perfwatch.analysis.contrast import CONTEXT, SHORTEST_STRETCH, evidence, inflation
+from perfwatch.analysis.levels import Floats, History, as_history, deviation, median
+from perfwatch.analysis.ramps import abruptness
+from perfwatch.analysis.steps import Place, locate, shift
 from perfwatch.analysis.stretches import divide
 from perfwatch.analysis.verdicts import DEFAULT_THRESHOLD
 
-SETTLED_EVIDENCE = 10.0
-SUSPECTED_EVIDENCE = 7.5
-OPEN_MARGIN = 4.0
-CLOSED_MARGIN = 12.0
-CLIP = 2.0
-FRESH_SHARES = (0.01, 0.05, 0.12, 0.2)
-FRESH_DEVIATIONS = 3.0
-_REACHES = np.unique(np.rint(1.35 ** np.arange(60)).astype(np.intp)) - 1
+_SUSPECTED_EVIDENCE = 7.5  # noise reaches this about once in 2,000 tests
+_SETTLED_EVIDENCE = 10.0  # and this about once in 20,000
+# A step is judged at these ages only, and one pass is enough, so later commits do not unsettle it.
+_AGES = [age for age in sorted({round(SHORTEST_STRETCH * 1.2**n) for n in range(30)}) if age <= CONTEXT]
+
+# A young step must clearly beat a ramp, since a few more commits will tell them apart. Between long
+# stretches more commits tell little, and it need only not lose.
+_STRETCH_LENGTHS = (10, 40)
+_NEEDED_LEADS = (5.0, -4.0)
+_SMALL_STEP = 0.03  # the start of a gentle ramp can pass for a step smaller than this
+_SMALL_STEP_CAUTION = 2.0  # times the lead
+_RAMP_LEAD = 12.0  # beaten by this much, a boundary is part of a slide and not even a suspicion
+
+# The latest 1, 2, 3 or 4 commits are suspect if no more than this share of earlier ones went as far.
+_FRESH_SHARES = (0.01, 0.05, 0.12, 0.2)
+_FRESH_DEVIATIONS = 3.0
+_LARGEST_LOG_RATIO = 200.0  # keeps an absurd change finite, and so valid JSON
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Change:
 
 
 def find_changes(values: ArrayLike, *, threshold: float = DEFAULT_THRESHOLD) -> list[Change]:
-    """Steps larger than the share `threshold`, given one value for each commit, oldest first.
+    """Steps of more than the share `threshold`, in order, given one value for each commit, oldest first.
 
     Values that are not finite count as missing.
     """
@@ -52,62 +54,82 @@ def find_changes(values: ArrayLike, *, threshold: float = DEFAULT_THRESHOLD) -> 
         raise ValueError("threshold cannot be negative")
     history = as_history(values)
     logs = history.logs
-    weights = divide(logs, SUSPECTED_EVIDENCE)
-    edges = [0, *weights, len(logs)]
+    edges = [0, *divide(logs, _SUSPECTED_EVIDENCE), len(logs)]
     changes = []
-    for start, index, end in zip(edges, edges[1:], edges[2:], strict=False):
-        over_open, over_closed = _abruptness(logs[start:end], index - start)
-        if min(over_open, over_closed) > -CLOSED_MARGIN:
-            settled = weights[index] >= SETTLED_EVIDENCE and over_open > OPEN_MARGIN
-            changes.append(_describe(history, start, index, end, settled))
-    if fresh := _fresh_commits(logs[edges[-2] :]):
-        changes.append(_describe(history, edges[-2], len(logs) - fresh, len(logs), False))
-    return [c for c in changes if c.change is None or max(c.change, -c.change / (1 + c.change)) > threshold]
+    for i in range(1, len(edges) - 1):
+        start, end = max(edges[i - 1], edges[i] - CONTEXT), min(edges[i + 1], edges[i] + CONTEXT)
+        inflated = inflation(logs[start : edges[i]], logs[edges[i] : end])
+        place = locate(logs, start, edges[i], end, inflated)
+        edges[i] = place.likeliest
+        change = _describe(history, start, place, end, inflated)
+        pair, index = logs[start:end], place.likeliest - start
+        if _exceeds(change, threshold) and abruptness(pair, index)[1] > -_RAMP_LEAD:
+            changes.append(replace(change, settled=_has_settled(pair, index)))
+
+    start = max(edges[-2], len(logs) - CONTEXT)
+    if fresh := _fresh_commits(logs[start:]):
+        index = len(logs) - fresh
+        change = _describe(history, start, Place(index, index, index), len(logs))
+        if _exceeds(change, threshold):
+            changes.append(change)
+    return changes
 
 
-def _abruptness(logs: Floats, index: int) -> tuple[float, float]:
-    count = len(logs)
-    before, after = median(logs[:index]), median(logs[index:])
-    noise = deviation(np.concatenate((logs[:index] - before, logs[index:] - after)))
-    clipped = np.clip(logs, min(before, after) - CLIP * noise, max(before, after) + CLIP * noise)
-    starts = np.append(index - _REACHES[index - 1 > _REACHES], 1)[:, None]
-    ends = np.append(index + _REACHES[count - 1 - index > _REACHES], count - 1)
-    fits = explained(clipped, starts, ends)
-    step = fits[0, 0]
-    centred = clipped - clipped.sum() / count
-    variance = max((centred @ centred - fits.max()) / (count - 2), RESOLUTION**2)
-    fits[ends - starts + 1 < min(SHORTEST_RAMP, count - 1)] = 0
-    return (step - max(fits[-1].max(), fits[:, -1].max())) / variance, (step - fits.max()) / variance
+def _exceeds(change: Change, threshold: float) -> bool:
+    """The larger level over the smaller, so that a rate and its time get the same answer."""
+    if change.change is None:
+        return change.before != change.after
+    low, high = sorted((abs(change.before), abs(change.after)))
+    return high / low - 1 > threshold
+
+
+def _has_settled(logs: Floats, index: int) -> bool:
+    if index < SHORTEST_STRETCH:
+        return False
+    before = logs[:index]
+    for age in reversed(_AGES[: bisect_right(_AGES, len(logs) - index)]):
+        after = logs[index : index + age]
+        if evidence(before, after) < _SETTLED_EVIDENCE:
+            continue
+        needed = float(np.interp(min(index, age), _STRETCH_LENGTHS, _NEEDED_LEADS))
+        if needed > 0 and abs(median(after) - median(before)) < _SMALL_STEP:
+            needed *= _SMALL_STEP_CAUTION
+        if abruptness(logs[: index + age], index)[0] > needed:
+            return True
+    return False
 
 
 def _fresh_commits(logs: Floats) -> int:
-    for count in range(min(len(FRESH_SHARES), len(logs) - SHORTEST_STRETCH), 0, -1):
-        earlier = np.sort(logs[:-count])
-        level = middle(earlier)
+    """How many of the latest commits stand apart together, while too few to make a stretch."""
+    for count in range(min(len(_FRESH_SHARES), len(logs) - SHORTEST_STRETCH), 0, -1):
+        level = median(logs[:-count])
         distance = median(logs[-count:]) - level
-        sign = math.copysign(1, distance)
-        nearest = float((sign * (logs[-count:] - level)).min())
-        if nearest <= abs(distance) / 2:
-            continue
-        as_far = np.count_nonzero(sign * (earlier - level) >= nearest)
-        if as_far <= FRESH_SHARES[count - 1] * len(earlier) and abs(distance) > FRESH_DEVIATIONS * deviation(
-            earlier - level
+        away = math.copysign(1, distance) * (logs - level)
+        earlier, nearest = away[:-count], away[-count:].min()
+        if (
+            nearest > abs(distance) / 2
+            and np.count_nonzero(earlier >= nearest) <= _FRESH_SHARES[count - 1] * len(earlier)
+            and abs(distance) > _FRESH_DEVIATIONS * deviation(earlier)
         ):
             return count
     return 0
 
 
-def _describe(history: History, start: int, index: int, end: int, settled: bool) -> Change:
-    before, after = median(history.values[start:index]), median(history.values[index:end])
-    change = relative_change(before, after)
-    old, new = history.logs[start:index], history.logs[index:end]
-    residuals = np.concatenate((old - median(old), new - median(new)))
-    margin = 2.5 * deviation(residuals) * math.sqrt(inflation(residuals) * (1 / len(old) + 1 / len(new)))
-    margin = min(margin, 200)
-    interval = (
-        None
-        if change is None
-        else ((1 + change) * math.exp(-margin) - 1, (1 + change) * math.exp(margin) - 1)
-    )
-    at = int(history.indexes[index])
-    return Change(at, bool(settled), before, after, change, interval, int(history.indexes[index - 1]) + 1, at)
+def _describe(history: History, start: int, place: Place, end: int, inflated: float = 1.0) -> Change:
+    """As a suspicion."""
+    old, new = history.values[start : place.likeliest], history.values[place.likeliest : end]
+    before, after = median(old), median(new)
+    change, interval = None, None
+    if (sign := np.sign(before)) and sign == np.sign(after):
+        sizes = shift(np.log(sign * old[sign * old > 0]), np.log(sign * new[sign * new > 0]), inflated)
+        ratio, low, high = (
+            math.exp(min(max(size, -_LARGEST_LOG_RATIO), _LARGEST_LOG_RATIO)) for size in sizes
+        )
+        if not math.isclose(after, before * ratio):  # else keep the exact value
+            after = before * ratio
+        change = after / before - 1
+        interval = (min(low - 1, change), max(high - 1, change))
+    # A commit without a value, just before the step, may be the one that made it.
+    earliest = int(history.indexes[place.earliest - 1]) + 1
+    index, latest = int(history.indexes[place.likeliest]), int(history.indexes[place.latest])
+    return Change(index, False, before, after, change, interval, earliest, latest)

@@ -1,73 +1,79 @@
 """How surely two neighbouring stretches of a history lie at different levels."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from perfwatch.analysis.levels import Floats, deviation, middle, ranks
 
 SHORTEST_STRETCH = 4  # up to three odd values in a row are spikes
-CLEAR_DEVIATIONS = 7.0
-CLEAR_EVIDENCE = 30.0
-STRAY_SHARE = 0.08
-CUT_PENALTY = 1.5  # for having tried every cut
-RANK_BONUS = 1.5
-CORRELATION_PRIOR = 10
-CORRELATION_BIAS = 3.0
-LARGEST_CORRELATION = 0.9
+CONTEXT = 300  # commits on each side; more would add time and little power
+
+# Ranks cannot tell a leap from a nudge, so in a short history they are never sure. A leap of this many
+# deviations is conclusive, provided that the longer stretch hardly ever visits the other's level.
+_CLEAR_DEVIATIONS = 7.0
+_CLEAR_EVIDENCE = 15.0
+_STRAYS_IN_LONGER = 0.08
+_STRAYS_IN_SHORTER = 0.25
+
+_CUT_PENALTY = 1.5  # for having tried every cut
+_NORMAL_TAIL = 1.5  # what z² ÷ 2 leaves out of the logarithm of a normal tail
+_CORRELATION_DOUBT = 4.0  # divided by the count: few values understate their correlation
+_LARGEST_CORRELATION = 0.9
+_LOG_FACTORIALS = gammaln(np.arange(2 * CONTEXT + 1) + 1.0)
 
 
 def evidence(before: Floats, after: Floats) -> float:
     """Roughly minus the logarithm of the chance that noise alone sets them so far apart."""
-    low, high = np.sort(before), np.sort(after)
-    if middle(low) > middle(high):
-        before, after, low, high = -before, -after, -low[::-1], -high[::-1]
-    distance = middle(high) - middle(low)
-    halfway = middle(low) + distance / 2
-    under, over = int(high.searchsorted(halfway, "right")), len(low) - int(low.searchsorted(halfway))
-    if min(len(low) - over, len(high) - under) < SHORTEST_STRETCH:
+    before, after = before[-CONTEXT:], after[:CONTEXT]
+    shorter, longer = (np.sort(side) for side in sorted((before, after), key=len))
+    distance = middle(shorter) - middle(longer)
+    halfway = middle(longer) + distance / 2
+    strays_in_shorter = np.count_nonzero((shorter - halfway) * distance <= 0)
+    if len(shorter) < 2 * SHORTEST_STRETCH and len(shorter) - strays_in_shorter < SHORTEST_STRETCH:
         return 0.0
-    residuals = np.concatenate((before - middle(low), after - middle(high)))
-    ranked = max(_rank_sum_evidence(low, high), _cut_evidence(low, high)) / inflation(residuals)
-    if over <= STRAY_SHARE * len(low) and under <= STRAY_SHARE * len(high):
-        if distance > CLEAR_DEVIATIONS * deviation(residuals):
-            return max(ranked, CLEAR_EVIDENCE)
-    return ranked
+    ranked = _ranked_evidence(shorter, longer) / inflation(before, after)
+    is_clear = (
+        ranked < _CLEAR_EVIDENCE
+        and strays_in_shorter <= _STRAYS_IN_SHORTER * len(shorter)
+        and np.count_nonzero((longer - halfway) * distance >= 0) <= _STRAYS_IN_LONGER * len(longer)
+        and abs(distance)
+        > _CLEAR_DEVIATIONS * deviation(np.concatenate((shorter - middle(shorter), longer - middle(longer))))
+    )
+    return _CLEAR_EVIDENCE if is_clear else ranked
 
 
-def inflation(residuals: Floats) -> float:
+def inflation(*stretches: Floats) -> float:
     """How many commits are worth one independent observation, given that neighbours share their luck."""
-    count = len(residuals)
-    centred = ranks(residuals) - (count - 1.0)
-    total = float(centred @ centred)
+    lagged = total = 0.0
+    for side in stretches:
+        centred = (ranks(side) + 1) / len(side) - 1
+        lagged += float(centred[1:] @ centred[:-1])
+        total += float(centred @ centred)
     if not total:
         return 1.0
-    correlation = float(centred[1:] @ centred[:-1]) / total + CORRELATION_BIAS / count
-    correlation = min(max(correlation, 0.0), LARGEST_CORRELATION)
+    correlation = lagged / total + _CORRELATION_DOUBT / sum(map(len, stretches))
+    correlation = min(max(correlation, 0.0), _LARGEST_CORRELATION)
     return (1 + correlation) / (1 - correlation)
 
 
-def _rank_sum_evidence(low: Floats, high: Floats) -> float:
-    """Mann and Whitney's test, which is the keener for a small shift between long stretches."""
-    pairs = len(low) * len(high)
-    wins = int((low.searchsorted(high, "left") + low.searchsorted(high, "right")).sum()) / 2
-    return (wins - pairs / 2) ** 2 / (pairs * (len(low) + len(high) + 1) / 6) + RANK_BONUS
+def _ranked_evidence(shorter: Floats, longer: Floats) -> float:
+    """The stronger of two tests on sorted values, neither of which assumes a shape for the noise."""
+    m, n = len(shorter), len(longer)
+    under, not_over = longer.searchsorted(shorter, "left"), longer.searchsorted(shorter, "right")
+    # Mann and Whitney's is the keener for a small shift between long stretches.
+    lead = int((under + not_over).sum()) - m * n
+    by_sum = lead**2 / (2 * m * n * (m + n + 1) / 3) + _NORMAL_TAIL
 
-
-def _cut_evidence(low: Floats, high: Floats) -> float:
-    """Fisher's exact test at the value that best parts them: the keener for short stretches and for modes."""
-    n, m = len(low), len(high)
-    if m <= n:
-        low_above, high_above = n - low.searchsorted(high), m - high.searchsorted(high)
+    # Fisher's, at the value that best parts the two, is the keener for a short stretch and for modes.
+    if lead > 0:
+        of_longer, of_shorter = n - under, m - shorter.searchsorted(shorter, "left")
     else:
-        low_above, high_above = n - low.searchsorted(low, "right"), m - high.searchsorted(low, "right")
-    factorials = gammaln(np.arange(1.0, n + m + 2))
-    above = low_above + high_above
-    surprise = (
-        factorials[low_above]
-        + factorials[n - low_above]
-        + factorials[high_above]
-        + factorials[m - high_above]
-        - factorials[above]
-        - factorials[n + m - above]
-    )
-    return float(surprise.max() + factorials[n + m] - factorials[n] - factorials[m]) - CUT_PENALTY
+        of_longer, of_shorter = not_over, shorter.searchsorted(shorter, "right")
+    surprises = _log_ways(m + n, of_longer + of_shorter) - _log_ways(n, of_longer) - _log_ways(m, of_shorter)
+    return max(by_sum, float(surprises.max()) - _CUT_PENALTY)
+
+
+def _log_ways(total: int, chosen: NDArray[np.intp]) -> Floats:
+    ways: Floats = _LOG_FACTORIALS[total] - _LOG_FACTORIALS[chosen] - _LOG_FACTORIALS[total - chosen]
+    return ways

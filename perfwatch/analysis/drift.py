@@ -1,17 +1,28 @@
 """Slow movement that no step explains. docs/detection.md explains the method."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from perfwatch.analysis.changes import Change
-from perfwatch.analysis.levels import as_history, deviation, median
-from perfwatch.analysis.ramps import SHORTEST_RAMP, explained, shape
+from perfwatch.analysis.levels import RESOLUTION, Floats, as_history
+from perfwatch.analysis.ramps import SHORTEST_RAMP, Ramp, fit_ramp
+from perfwatch.analysis.smoothing import MEDIAN_WIDTH, running_levels, running_medians, without_spikes
 
 DEFAULT_LIMIT = 0.03
+
+_WIDTHS = (4, 8, 16, 32, 64, 128, 256)  # of the windows compared: short for steep slides, long for noise
+_FEWEST_WINDOWS = 4  # in the history so far, or the noise between windows is unknown
+_CONCLUSIVE_SCORE = 4.5  # standard errors from the anchor; high, as every commit is another look
+_PAST_LIMIT_SCORE = 1.65  # standard errors beyond the limit
+_GRADUAL_LEAD = 12.0  # of a ramp over a step, which may have gone unnoticed or be too young to settle
+_LOOK_SPACING = 0.15  # a movement that looks like a step is looked at again when this much older
+_SAME_LEVEL = 1 / 3  # of the limit
+_SHORTEST_REST = 100  # flat commits that end a slide
+_RETREAT_ERRORS = 5.0  # standard errors short of its furthest level, where a slide has turned back
 
 
 @dataclass(frozen=True)
@@ -20,38 +31,165 @@ class Drift:
     index: int  # the first index at which it was conclusively past the limit
     before: float  # the anchor's level
     after: float  # the level that the slide has reached, with settled steps divided out
-    change: float
+    change: float  # after ÷ before − 1
     returned: int | None  # the index from which the actual level was back at the anchor's
+
+
+@dataclass(frozen=True)
+class _Crossing:
+    at: int
+    direction: int
+    width: int  # of the window that saw it
+    error: float  # of that window's level
 
 
 def find_drifts(
     values: ArrayLike, changes: Sequence[Change], *, limit: float = DEFAULT_LIMIT, pinned: bool = False
 ) -> list[Drift]:
+    """Slides of more than the share `limit`, either way, that the settled `changes` do not explain.
+
+    The anchor is the level at the first values. Unless `pinned`, it follows a slide that has come to rest.
+    """
+    if not limit >= 0:
+        raise ValueError("limit cannot be negative")
     history = as_history(values)
-    count = len(history.values)
-    if count < 2 * SHORTEST_RAMP or history.values.min() <= 0:
+    if len(history.values) < MEDIAN_WIDTH + SHORTEST_RAMP or history.straddles_zero:
         return []
-    logs = np.log(history.values)
+    sign = math.copysign(1, np.sign(history.values).sum())
+    usable = sign * history.values > 0
+    indexes, actual = history.indexes[usable], np.log(sign * history.values[usable])
+    if len(actual) < MEDIAN_WIDTH + SHORTEST_RAMP:
+        return []
+    jumps = np.zeros(len(actual) + 1)
     for change in changes:
         if change.settled and change.change is not None:
-            logs[history.indexes >= change.index] -= math.log1p(change.change)
-    grid = np.unique(np.linspace(1, count - 1, 100).astype(np.intp))
-    starts, ends = (grid[i] for i in np.triu_indices(len(grid)))
-    best = explained(logs, starts, ends).argmax()
-    start, end = int(starts[best]), int(ends[best])
-    ramp = shape(count, start, end)
-    size, level = np.polyfit(ramp, logs, 1)
-    past = abs(size) * ramp > math.log1p(limit) + 3 * deviation(np.diff(logs) - median(np.diff(logs)))
-    if end - start < SHORTEST_RAMP or not past.any():
-        return []
-    at = history.indexes
-    return [
-        Drift(
-            int(at[start]),
-            int(at[past.argmax()]),
-            math.exp(level),
-            math.exp(level + size),
-            math.expm1(size),
-            None,
+            jumps[indexes.searchsorted(change.index)] += math.log(change.after / change.before)
+    steps = jumps[:-1].cumsum()
+    search = _Search(actual - actual[0] - steps, steps, math.log1p(limit), pinned)
+
+    drifts: list[Drift] = []
+    for ramp, at, returned in search.slides(0, len(actual)):
+        if not pinned:
+            before = sign * _exp(actual[0] + steps[ramp.start] + ramp.level)
+        elif drifts:
+            before = drifts[0].before
+        else:
+            before = sign * _exp(actual[0] + steps[0] + ramp.level)
+        ratio = _exp(ramp.size)
+        back = None if returned is None else int(indexes[returned])
+        drifts.append(
+            Drift(int(indexes[ramp.start]), int(indexes[at]), before, before * ratio, ratio - 1, back)
         )
-    ]
+    return drifts
+
+
+def _exp(log: float) -> float:
+    return math.exp(min(log, 709))
+
+
+@dataclass(frozen=True)
+class _Search:
+    logs: Floats  # with the steps taken out
+    steps: Floats  # their total at each commit
+    limit: float
+    pinned: bool
+
+    def slides(self, first: int, last: int, only: int = 0) -> Iterator[tuple[Ramp, int, int | None]]:
+        """Each slide in first..last, when it was conclusive and when it was undone. `only` is a direction."""
+        while found := self._first_slide(first, last, only):
+            crossing, early = found
+            returned = self._return(crossing, early, last)
+            stop = returned or last
+            rest = None if self.pinned else self._rest(crossing, early.start, stop)
+            ramp = self._fit(first, self._turn(crossing, rest or stop))
+            # In hindsight, some crossings were a passing wave.
+            if crossing.direction * ramp.size > self.limit:
+                yield replace(ramp, start=min(ramp.start, crossing.at)), crossing.at, returned
+            if rest:
+                # Movement the other way is this slide's recovery, and not another slide.
+                yield from self.slides(rest - _SHORTEST_REST // 2, stop, crossing.direction)
+            first = stop
+
+    def _first_slide(self, first: int, last: int, only: int) -> tuple[_Crossing, Ramp] | None:
+        """Looks at no value after the crossing, so later commits leave it where it is."""
+        due = since = previous = 0
+        for crossing in self._crossings(first, last, only):
+            if crossing.at > previous + SHORTEST_RAMP:
+                since = due = crossing.at
+            previous = crossing.at
+            if crossing.at >= due:
+                ramp = self._fit(first, crossing.at + 1)
+                if ramp.lead > _GRADUAL_LEAD and crossing.direction * ramp.size > self.limit:
+                    return crossing, ramp
+                due = crossing.at + int(_LOOK_SPACING * (crossing.at - since))
+        return None
+
+    def _crossings(self, first: int, last: int, only: int) -> Iterator[_Crossing]:
+        """The commits at which the latest window lies surely past the limit from the window at `first`."""
+        if last - first < MEDIAN_WIDTH + SHORTEST_RAMP:
+            return
+        medians = running_medians(self.logs[:last])
+        if np.ptp(medians[first:]) <= self.limit:
+            return
+        directions, widths, errors = np.zeros(last, dtype=int), np.zeros(last, dtype=int), np.zeros(last)
+        for width in _WIDTHS:
+            # Windows are numbered by their first median.
+            windows = np.arange(max(first + width, (_FEWEST_WINDOWS - 1) * width), len(medians) - width + 1)
+            if not len(windows):
+                break
+            levels = running_levels(medians, width)
+            # Second differences ignore a slope, and take in whatever the noise does at this width.
+            bends = levels[2 * width :] - 2 * levels[width:-width] + levels[: -2 * width]
+            seen = windows - 2 * width + 1
+            error = np.sqrt((bends**2).cumsum()[seen - 1] / (3 * seen)) + RESOLUTION
+            moved = levels[windows] - levels[first]
+            freedom = seen / width + 1
+            commits = windows + width + MEDIAN_WIDTH - 2
+            sure = (
+                (freedom * np.log1p((moved / error) ** 2 / freedom) > _CONCLUSIVE_SCORE**2)  # Student's tail
+                & (np.abs(moved) > self.limit + _PAST_LIMIT_SCORE * error)
+                & (only * moved >= 0)
+            )
+            at = commits[sure]
+            directions[at], widths[at], errors[at] = np.sign(moved[sure]), width, error[sure]
+        for commit in np.flatnonzero(directions).tolist():
+            yield _Crossing(commit, int(directions[commit]), int(widths[commit]), float(errors[commit]))
+
+    def _fit(self, first: int, last: int) -> Ramp:
+        ramp = fit_ramp(without_spikes(self.logs[first:last]))
+        return replace(ramp, start=first + ramp.start)
+
+    def _progress(self, logs: Floats, crossing: _Crossing, last: int) -> Floats:
+        """Element i is the level, in the slide's direction, of the window that ends at crossing.at + i."""
+        span = logs[crossing.at - crossing.width - MEDIAN_WIDTH + 2 : last]
+        return crossing.direction * running_levels(running_medians(span), crossing.width)
+
+    def _return(self, crossing: _Crossing, ramp: Ramp, last: int) -> int | None:
+        """A step that undoes the slide counts, so here the steps since its start are put back in."""
+        actual = self.logs + self.steps - self.steps[ramp.start] - ramp.level
+        near = _SAME_LEVEL * self.limit
+        is_back = self._progress(actual, crossing, last)[1:] <= near
+        if not is_back.any():
+            return None
+        seen = crossing.at + 1 + int(is_back.argmax())
+        earliest = max(seen - crossing.width - MEDIAN_WIDTH, crossing.at)
+        falls = crossing.direction * np.diff(self.steps[earliest : seen + 1])
+        if falls.min() < 0:
+            return earliest + 1 + int(falls.argmin())
+        return earliest + 1 + int((crossing.direction * actual[earliest:seen] - near).cumsum().argmax())
+
+    def _rest(self, crossing: _Crossing, start: int, last: int) -> int | None:
+        """The commit by which the slide had lain still for long, given how slow it was."""
+        wait = max(_SHORTEST_REST, 2 * (crossing.at - start))
+        progress = self._progress(self.logs, crossing, last)
+        is_still = progress[wait:] - progress[:-wait] < _SAME_LEVEL * self.limit
+        return crossing.at + wait + int(is_still.argmax()) if is_still.any() else None
+
+    def _turn(self, crossing: _Crossing, last: int) -> int:
+        """Where the slide turned back, which would spoil a fit of how far it got; else `last`."""
+        progress = self._progress(self.logs, crossing, last)
+        slack = max(_SAME_LEVEL * self.limit, _RETREAT_ERRORS * crossing.error)
+        latest = int(np.flatnonzero(progress >= progress.max() - slack)[-1])
+        if latest == len(progress) - 1:
+            return last
+        return crossing.at + 1 + max(latest - (crossing.width + MEDIAN_WIDTH) // 2, 0)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 
 RESOLUTION = 1e-9  # closer values are equal, so that rounding error is never taken for a signal
-MAD_TO_DEVIATION = 1.4826
-_ZERO_DISTANCE = 7.0  # zero has no logarithm: it lies this far below the smallest other value
+_MAD_TO_DEVIATION = 1.4826
+_ZERO_DISTANCE = 12.0  # zero has no logarithm: it lies this far below the smallest other value
 _STRAY_SHARE = 0.02  # so few values of the other sign are taken for faults, not for the metric's range
 
 
@@ -19,6 +19,7 @@ class History:
     indexes: NDArray[np.intp]  # in the input, which may have gaps
     values: Floats
     logs: Floats  # rising with the values; logarithms of them, up to a constant, away from zero
+    straddles_zero: bool  # if so, ratios mean little
 
 
 def as_history(values: ArrayLike) -> History:
@@ -27,19 +28,21 @@ def as_history(values: ArrayLike) -> History:
         raise ValueError("a history has one value for each commit")
     indexes = np.flatnonzero(np.isfinite(given))
     present = given[indexes]
-    return History(indexes, present, np.rint(_logs(present) / RESOLUTION) * RESOLUTION)
+    rarer_sign = min(int((present > 0).sum()), int((present < 0).sum()))
+    straddles_zero = rarer_sign > _STRAY_SHARE * len(present)
+    logs = np.rint(_logs(present, straddles_zero) / RESOLUTION) * RESOLUTION
+    return History(indexes, present, logs, straddles_zero)
 
 
-def _logs(values: Floats) -> Floats:
+def _logs(values: Floats, straddles_zero: bool) -> Floats:
     if not values.any():
         return values
     if values.min() > 0:
         return np.log(values) - math.log(values[0])
     nonzero = values != 0
     sizes = np.log(np.abs(values[nonzero]))
-    both_signs = min((values > 0).mean(), (values < 0).mean()) > _STRAY_SHARE
     # Noise that straddles zero is additive, so there the scale is linear up to a typical value.
-    unit = median(sizes) if both_signs else sizes.min() - _ZERO_DISTANCE
+    unit = median(sizes) if straddles_zero else sizes.min() - _ZERO_DISTANCE
     logs = np.zeros(len(values))
     logs[nonzero] = np.sign(values[nonzero]) * np.logaddexp(0, sizes - unit)
     return logs
@@ -56,7 +59,7 @@ def middle(ordered: Floats) -> float:
 
 def deviation(residuals: Floats) -> float:
     """The standard deviation of the noise's core, whatever its tails."""
-    return max(MAD_TO_DEVIATION * median(np.abs(residuals)), RESOLUTION)
+    return max(_MAD_TO_DEVIATION * median(np.abs(residuals)), RESOLUTION)
 
 
 def ranks(values: Floats) -> NDArray[np.intp]:
@@ -73,9 +76,3 @@ def running_sums(values: Floats) -> Floats:
     sums = np.zeros(len(values) + 1)
     values.cumsum(out=sums[1:])
     return sums
-
-
-def relative_change(before: float, after: float) -> float | None:
-    if before == 0 or not 0 < after / before < math.inf:
-        return None
-    return after / before - 1

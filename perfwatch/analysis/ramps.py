@@ -1,27 +1,91 @@
-"""Least-squares fits of a ramp (flat, then sloping, then flat), of which a step is the steepest."""
+"""Least-squares fits of a ramp (flat, then sloping, then flat), to tell a slide from a step.
+
+A ramp leaves the old level at `start` and is at the new one from `end` on, so `start == end` is a step.
+A lead is twice the logarithm of the ratio between two fits' likelihoods.
+"""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perfwatch.analysis.levels import Floats, running_sums
+from perfwatch.analysis.contrast import inflation
+from perfwatch.analysis.levels import RESOLUTION, Floats, deviation, median, running_sums
 
-SHORTEST_RAMP = 10  # commits; a quicker move is a step, though more than one commit may share the blame
+SHORTEST_RAMP = 10  # commits; a quicker move is a step, though several commits may share the blame
+_SHORTEST_OPEN_RAMP = 4  # one that is still under way may yet grow long
+_AGE_PER_WIDTH = 5  # a move spread over a few commits is a step once it has lain still this much longer
+_CLIPPED_AT = 2.0  # deviations beyond both levels, so that spikes decide nothing
+_PARAMETERS = 3  # two levels and a place
+_REACHES = np.array(sorted({round(1.35**power) - 1 for power in range(40)}))  # of ramps, from a step
+_GRID = 32  # starts and ends tried in each pass of a search
 
 
-def explained(logs: Floats, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> Floats:
-    """The sum of squares that each ramp explains. It leaves the old level at `start`, and is at the new one
-    from `end` on. So `start == end` is a step."""
+@dataclass(frozen=True)
+class Ramp:
+    start: int
+    level: float  # before the start
+    size: float
+    lead: float  # over the best step
+
+
+def abruptness(logs: Floats, index: int) -> tuple[float, float]:
+    """The lead of a step at `index` over ramps that may go on beyond either end of `logs`, then over all."""
+    count = len(logs)
+    sides = [(median(side), side) for side in (logs[:index], logs[index:])]
+    bands = [(level, _CLIPPED_AT * deviation(side - level)) for level, side in sides]
+    clipped = logs.clip(
+        min(level - half for level, half in bands), max(level + half for level, half in bands)
+    )
+    starts = np.append(index - _REACHES[: _REACHES.searchsorted(index - 1)], 1)[:, None]
+    ends = np.append(index + _REACHES[: _REACHES.searchsorted(count - 1 - index)], count - 1)
+    misfits, widths = _misfits(clipped, starts, ends), ends - starts + 1
+
+    step = misfits[widths < min(2 + (count - index) // _AGE_PER_WIDTH, SHORTEST_RAMP)].min()
+    is_open = ((starts == 1) | (ends == count - 1)) & (widths >= _SHORTEST_OPEN_RAMP)
+    open_ramp = misfits[is_open].min()
+    any_ramp = misfits[is_open | (widths >= SHORTEST_RAMP)].min()
+    return _lead(step, open_ramp, count), _lead(step, any_ramp, count)
+
+
+def fit_ramp(logs: Floats) -> Ramp:
+    """The best ramp of any width, sought on ever finer grids."""
+    count = len(logs)
+    start, end, reach = count // 2, count // 2, count // 2
+    while reach:
+        spacing = -(-2 * reach // _GRID)
+        offsets = spacing * np.arange(-_GRID // 2, _GRID // 2 + 1)
+        starts = (start + offsets).clip(1, count - 1)[:, None]
+        ends = np.maximum((end + offsets).clip(1, count - 1), starts)
+        row, column = divmod(int(_misfits(logs, starts, ends).argmin()), len(offsets))
+        start, end = int(starts[row, 0]), int(ends[row, column])
+        reach = 2 * spacing if spacing > 1 else 0
+
+    shape = ((np.arange(count) - start + 1) / (end - start + 1)).clip(0, 1)
+    centred = shape - shape.mean()
+    size = float(centred @ logs / (centred @ centred))
+    level = float(logs.mean() - size * shape.mean())
+    if end - start + 1 < SHORTEST_RAMP:
+        return Ramp(start, level, size, lead=0.0)
+    residuals, places = logs - level - size * shape, np.arange(1, count)
+    lead = _lead(float(residuals @ residuals), _misfits(logs, places, places).min(), count)
+    return Ramp(start, level, size, lead / inflation(np.rint(residuals / RESOLUTION)))
+
+
+def _misfits(logs: Floats, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> Floats:
+    """The sum of squares that each ramp leaves unexplained."""
     count = len(logs)
     centred = logs - logs.sum() / count
-    # A ramp is the mean of the steps at start..end, so running sums of running sums give every fit at once.
+    # A ramp is the mean of the steps at start..end, so running sums of running sums give all fits at once.
     twice = running_sums(running_sums(centred))
     width = ends - starts + 1.0
     covariance = (twice[ends + 1] - twice[starts]) / width
     total = count - (starts + ends) / 2
     squares = count - ends + (width - 1) * (2 * width - 1) / (6 * width)
-    return covariance**2 / (squares - total**2 / count)
+    misfits: Floats = centred @ centred - covariance**2 / (squares - total**2 / count)
+    return misfits
 
 
-def shape(count: int, start: int, end: int) -> Floats:
-    """From 0 before `start` to 1 at `end`."""
-    return np.clip((np.arange(count) - start + 1) / (end - start + 1), 0, 1)
+def _lead(misfit: float, rival: float, count: int) -> float:
+    return (count - _PARAMETERS) * math.log(max(rival, RESOLUTION**2) / max(misfit, RESOLUTION**2))

@@ -6,28 +6,34 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from perfwatch.analysis.contrast import SHORTEST_STRETCH, evidence
-from perfwatch.analysis.levels import Floats, median, ranks, running_sums
+from perfwatch.analysis.contrast import CONTEXT, SHORTEST_STRETCH, evidence
+from perfwatch.analysis.levels import RESOLUTION, Floats, median, ranks, running_sums
 
-PROPOSAL_MARGIN = 3.0
-PROPOSAL_SHARE = 0.4
-WIDTH_GROWTH = 1.5
+# A proposal's squared score must pass this multiple of log(count), about what noise reaches somewhere,
+_NOISE_SCORE = 2.6
+_SHORT_SCORE = 0.4  # or this multiple of the count, since few ranks cannot score high
+_WIDTH_GROWTH = 1.5  # between the lengths of excursion that are tried
 
 
-def divide(logs: Floats, needed: float) -> dict[int, float]:
-    """The first index of each stretch but the first, in order, with the evidence for a change there."""
+def divide(logs: Floats, needed: float) -> list[int]:
+    """The first index of each stretch but the first. Each boundary has at least the evidence `needed`."""
 
     @cache
-    def weigh(start: int, index: int, end: int) -> float:
+    def weigh_within(start: int, index: int, end: int) -> float:
         return evidence(logs[start:index], logs[index:end])
+
+    def weigh(start: int, index: int, end: int) -> float:
+        return weigh_within(max(start, index - CONTEXT), index, min(end, index + CONTEXT))
 
     @cache
     def place(start: int, index: int, end: int) -> int:
-        return start + _best_boundary(logs[start:end], index - start)
+        nearer = start + _best_boundary(logs[start:end], index - start)
+        return max(nearer, index, key=lambda at: weigh(start, at, end))
 
     edges = [0, *_propose(logs), len(logs)]
     weights = [math.inf] * len(edges)
     stale = range(1, len(edges) - 1)
+    # The weakest boundary goes first, since its neighbours then have longer stretches to be judged on.
     while True:
         for i in stale:
             edges[i] = place(*edges[i - 1 : i + 2])
@@ -35,7 +41,7 @@ def divide(logs: Floats, needed: float) -> dict[int, float]:
             weights[i] = weigh(*edges[i - 1 : i + 2])
         weakest = weights.index(min(weights))
         if weights[weakest] >= needed:
-            return dict(zip(edges[1:-1], weights[1:-1], strict=True))
+            return edges[1:-1]
         del edges[weakest], weights[weakest]
         stale = range(max(weakest - 1, 1), min(weakest + 1, len(edges) - 1))
 
@@ -59,17 +65,17 @@ def _best_cuts(logs: Floats) -> list[int]:
     scores = ndtri((ranks(logs) + 1) / (2 * count))
     scores -= scores.sum() / count
     variance = float(scores @ scores) / (count - 1)
-    if variance < 1e-12:
+    if variance < RESOLUTION:
         return []
     sums = running_sums(scores)
-    best = variance * min(2 * math.log(count) + PROPOSAL_MARGIN, PROPOSAL_SHARE * count) / count
+    best = variance * min(_NOISE_SCORE * math.log(count), _SHORT_SCORE * count) / count
     cuts = []
 
     splits = np.arange(SHORTEST_STRETCH, count - SHORTEST_STRETCH + 1)
     gains = sums[splits] ** 2 / (splits * (count - splits))
     at = int(gains.argmax())
     if gains[at] > best:
-        best, cuts = gains[at], [_best_boundary(logs, int(splits[at]))]
+        best, cuts = gains[at], [int(splits[at])]
 
     inner = sums[SHORTEST_STRETCH : count - SHORTEST_STRETCH + 1]
     width = SHORTEST_STRETCH
@@ -79,7 +85,7 @@ def _best_cuts(logs: Floats) -> list[int]:
         gain = float(totals[at]) ** 2 / (width * (count - width))
         if gain > best:
             best, cuts = gain, [SHORTEST_STRETCH + at, SHORTEST_STRETCH + at + width]
-        width = int(width * WIDTH_GROWTH)
+        width = int(width * _WIDTH_GROWTH)
     return cuts
 
 
