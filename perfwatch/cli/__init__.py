@@ -5,7 +5,26 @@ from typing import Annotated
 import typer
 
 from perfwatch import __version__
-from perfwatch.cli import compare, demo, doctor, export, init, migrate, run, serve, token
+from perfwatch.cli import (
+    alerts,
+    budget,
+    compare,
+    cost,
+    demo,
+    doctor,
+    export,
+    importing,
+    init,
+    migrate,
+    notify,
+    price,
+    project,
+    run,
+    series,
+    serve,
+    token,
+    traffic,
+)
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -16,12 +35,15 @@ for command in (
     doctor.doctor,
     compare.compare,
     run.run,
+    cost.cost,
     serve.serve,
     export.export,
     migrate.migrate,
 ):
     app.command()(command)
-app.add_typer(token.app, name="token")
+app.command("import")(importing.import_runs)
+for group in (alerts, series, budget, price, traffic, notify, project, token):
+    app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 
 
 def _show_version(asked: bool) -> None:

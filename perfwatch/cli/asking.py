@@ -5,6 +5,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import typer
+
 from perfwatch.cli import options, output
 from perfwatch.errors import PerfwatchError
 
@@ -40,6 +42,13 @@ def _implied_project(archive: "Archive") -> str:
         if (here := Choices(Repository.containing(Path.cwd()), ProjectConfig()).project) in names:
             return here
     raise PerfwatchError(f"say which with --project. Stored projects: {', '.join(names[:20]) or 'none'}")
+
+
+def hand_down(context: typer.Context, project: str | None, as_json: bool) -> bool:
+    """True if a subcommand follows. It then gets the flags that came before its name."""
+    if context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"project": project, "as_json": as_json}}
+    return context.invoked_subcommand is not None
 
 
 def show_as_json(answer: object) -> None:

@@ -30,10 +30,31 @@ DEFAULT_PORT = 8000
 
 def from_flags(model: "type[Model]", **flags: object) -> "Model":
     """Leaves out the flags that were not given, and names a wrong one as it is typed."""
+    return _validated(model, {name: value for name, value in flags.items() if value is not None})
+
+
+def edit_from_flags(model: "type[Model]", **flags: object) -> "Model":
+    """An empty value clears its field."""
+    given = {name: None if value == "" else value for name, value in flags.items() if value is not None}
+    if not given:
+        raise PerfwatchError("give something to change; --help lists the flags")
+    return _validated(model, given, strict=False)
+
+
+def share_of(flag: str, typed: str | None) -> float | None:
+    from perfwatch.measure.config import parse_share
+
+    try:
+        return None if typed is None else parse_share(typed)
+    except ValueError as error:
+        raise PerfwatchError(f"{flag}: {error}") from None
+
+
+def _validated(model: "type[Model]", given: dict[str, object], strict: bool | None = None) -> "Model":
     from pydantic import ValidationError
 
     try:
-        return model.model_validate({name: value for name, value in flags.items() if value is not None})
+        return model.model_validate(given, strict=strict)
     except ValidationError as error:
         problems = [
             {**p, "loc": [f"--{str(name).replace('_', '-')}" for name in p["loc"][:1]]}

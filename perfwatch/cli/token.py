@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -44,7 +45,7 @@ def list_tokens(project: options.Project = None, as_json: options.Json = False) 
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import projects
 
-        tokens = every(lambda limit, offset: archive.call(project, projects.list_tokens, limit, offset))
+        tokens = every(partial(archive.call, project, projects.list_tokens))
         if as_json:
             return asking.show_as_json(tokens)
         rows = [

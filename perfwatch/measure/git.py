@@ -79,6 +79,12 @@ class Repository:
         folder = common.parent if common.name == ".git" else self.root  # the same for every worktree
         return storable(hosted[1] if hosted else folder.name or "root", LONGEST_NAME)
 
+    @property
+    def default_branch(self) -> str | None:
+        """The remote's HEAD, which a clone made for CI often lacks."""
+        ref = self.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+        return ref and storable(ref.removeprefix("refs/remotes/origin/"), LONGEST_NAME)
+
     def revision(self, name: str) -> "Revision":
         # In two steps, since a name such as ":/message" would swallow the suffix.
         found = self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", name)
@@ -178,13 +184,16 @@ class Revision:
         )
 
     def _branch(self) -> str | None:
-        """The branch that the label counts from, if it names one and holds this commit."""
+        """The branch that the label counts from, if this commit is on its first-parent chain."""
         start = "HEAD" if self.dirty else re.split(r"[~^]", self.label)[0]
         for name in (start, "HEAD"):
             ref = self.repository.ask(
                 "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", name
             )
             branch = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", ref or "")
-            if branch and self.repository.ask("merge-base", self.sha, branch[0]) == self.sha:
+            since = branch and self.repository.ask(
+                "rev-list", "--first-parent", branch[0], "--not", f"{self.sha}^@", "--"
+            )
+            if branch and self.sha in (since or "").split():
                 return storable(branch[1], LONGEST_NAME)
         return None

@@ -2,7 +2,7 @@
 
 import math
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, Field
 
@@ -14,6 +14,7 @@ Kind = Literal["step", "drift", "budget", "failure", "silence"]
 State = Literal["open", "acknowledged", "accepted", "machine_change", "false_alarm", "fixed"]
 Action = Literal["raised", "triaged", "moved", "merged", "split", "withdrawn", "restored"]
 
+STATES: tuple[State, ...] = get_args(State)
 BAD_NEWS = (Verdict.FAILED, Verdict.REGRESSION, Verdict.UNAVAILABLE)
 _LEAST_URGENT_FIRST = (Verdict.CHANGED, Verdict.IMPROVEMENT, *reversed(BAD_NEWS))
 
@@ -62,7 +63,7 @@ class Evidence(BaseModel):
     summary: str
     counts: dict[Verdict, int] = Field(description="All its changes, by verdict.")
     last_before: str | None = Field(description="The commit before the suspects.")
-    suspects: list[str] = Field(description="Oldest first, and 100 at most. None for drift or silence.")
+    suspects: list[str] = Field(description="Oldest first, and 100 at most. Empty if no commit is to blame.")
     suspect_count: int
     environment: list[EnvironmentChange]
     recovered_at: str | None = Field(description="The commit from which all its bad news was over.")
@@ -85,7 +86,9 @@ class Alert(Evidence):
     link: str | None
     withdrawn: bool = Field(description="History no longer shows it, as after a force push.")
     created_at: datetime
-    changes: list[Finding] = Field(description="Worst first, and 100 at most; /changes has them all.")
+    changes: list[Finding] = Field(
+        description="Worst first, and 100 at most; its /changes route has them all."
+    )
     impact: Impact
 
 

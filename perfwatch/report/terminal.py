@@ -34,17 +34,17 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_UNSAFE.sub(" ", text), style=style)
 
 
-def _one_line(text: str, style: str = "") -> Text:
+def one_line(text: str, style: str = "") -> Text:
     """A name must not start a line of its own, which could pass for a verdict."""
     return plain(text.replace("\n", " "), style)
 
 
 def _padded(name: str, width: int) -> str:
-    return set_cell_size(_one_line(name).plain, width)
+    return set_cell_size(one_line(name).plain, width)
 
 
 def _widest(names: Iterable[str]) -> int:
-    return max((_one_line(name).cell_len for name in names), default=0)
+    return max((one_line(name).cell_len for name in names), default=0)
 
 
 def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[Text]:
@@ -57,9 +57,9 @@ def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterato
 
 def comparison_lines(comparison: Comparison) -> Iterator[Text]:
     view = view_of(comparison)
-    yield _one_line(f"base  {describe_revision(comparison.base)}")
-    yield _one_line(f"head  {describe_revision(comparison.head)}")
-    yield _one_line(f"on    {comparison.testbed.label}, in {numbers.duration(comparison.seconds)}")
+    yield one_line(f"base  {describe_revision(comparison.base)}")
+    yield one_line(f"head  {describe_revision(comparison.head)}")
+    yield one_line(f"on    {comparison.testbed.label}, in {numbers.duration(comparison.seconds)}")
     yield Text()
 
     lines = [line for case in view.cases for line in case.lines]
@@ -70,11 +70,11 @@ def comparison_lines(comparison: Comparison) -> Iterator[Text]:
         titles = "  ".join(title.rjust(width) for title, width in zip(COLUMNS[:-1], widths, strict=True))
         yield Text(f"  {'':{label_width}}  {titles}  {COLUMNS[-1]}", style="dim")
     for case in view.cases:
-        yield _one_line(case.name, "bold")
+        yield one_line(case.name, "bold")
         for line in case.lines:
             yield _metric_line(line, label_width, widths)
         for details in filter(None, (*case.percentiles, case.details)):
-            yield _one_line(f"  {details}", "dim")
+            yield one_line(f"  {details}", "dim")
     yield Text()
     for note in view.footnotes:
         yield plain(note.replace("\n", "\n  "), "dim")
@@ -98,7 +98,7 @@ def run_lines(run: Run, gpu_hour_price: float | None = None) -> Iterator[Text]:
         by_case.setdefault(case_name(result.benchmark, result.params), []).append(result)
     costs = costs_of(run, gpu_hour_price)
     for name, results in by_case.items():
-        yield _one_line(f"  {name}", "bold")
+        yield one_line(f"  {name}", "bold")
         described = list(_described(results))
         if (key := case_key(results[0].benchmark, results[0].params)) in costs:
             cost = costs[key]

@@ -16,7 +16,7 @@ _ORDER = list(Verdict)
 _WITHOUT_ALARM = {Verdict.REGRESSION: "worse", Verdict.IMPROVEMENT: "better"}
 _PER = {"energy_per_request": "/request", "energy_per_token": "/token", "energy_per_call": "/call"}
 # The first restate another metric. The second get a line of their own only when they move.
-_RESTATED = {"flop_rate", "bandwidth", "energy_per_token", "roofline"}
+RESTATED = {"flop_rate", "bandwidth", "energy_per_token", "roofline"}
 _BACKGROUND = {"power", "peak_memory", "fragmentation"}
 _SUFFIXES = _PER | {"peak_memory": " peak", "roofline": " of the roofline", "fragmentation": " fragmentation"}
 
@@ -118,7 +118,7 @@ def _case_view(name: str, rows: list[Row]) -> CaseView:
         if percentile := numbers.PERCENTILE.fullmatch(row.metric):
             folded = not row.verdict.is_change or _moved_alike(row, by_metric.get(f"{percentile[1]}_mean"))
         else:
-            folded = row.metric in _RESTATED or (row.metric in _BACKGROUND and not row.verdict.is_change)
+            folded = row.metric in RESTATED or (row.metric in _BACKGROUND and not row.verdict.is_change)
         return folded and not row.gating
 
     folded = [

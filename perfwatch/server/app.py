@@ -1,7 +1,8 @@
 """Puts the service together."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -22,6 +23,7 @@ from perfwatch.server.problems import REFUSED, problems, refuse
 from perfwatch.server.rate import RateLimit
 from perfwatch.settings import Settings
 from perfwatch.store.database import Database
+from perfwatch.tracking.watch.worker import watching
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -30,8 +32,13 @@ _HEADERS = {
 
 
 def create_app(database: Database) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with watching(database):
+            yield
+
     # FastAPI's documentation pages load scripts from the internet.
-    app = FastAPI(title="perfwatch", version=__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(title="perfwatch", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
     app.state.database = database
     app.state.rate = RateLimit(Settings().requests_per_minute)
     app.include_router(api.router)

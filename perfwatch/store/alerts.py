@@ -1,6 +1,6 @@
 """Alerts, and the trail of what happened to each."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -46,15 +46,15 @@ def alerts_of(connection: Connection, project_id: int) -> list[StoredAlert]:
 def newest(
     connection: Connection,
     project_id: int,
-    states: Collection[State] | None,
+    state: State | None,
     with_withdrawn: bool,
     limit: int,
     offset: int,
 ) -> tuple[list[StoredAlert], int]:
     """A page, by their commits' places in history, and how many there are in all."""
     wanted = [alerts.c.project_id == project_id]
-    if states:
-        wanted.append(alerts.c.state.in_(states))
+    if state:
+        wanted.append(alerts.c.state == state)
     if not with_withdrawn:
         wanted.append(~alerts.c.withdrawn)
     query = select(alerts).where(*wanted).order_by(alerts.c.position.desc(), alerts.c.sha)

@@ -42,7 +42,8 @@ def lock_project(connection: Connection, name: str) -> int:
 def find_project(connection: Connection, name: str) -> StoredProject:
     row = connection.execute(_WITH_ANALYSIS.where(projects.c.name == name)).first()
     if row is None:
-        raise NotFoundError(f"there is no project {name!r}; `perfwatch project list` shows those there are")
+        names = ", ".join(connection.scalars(select(projects.c.name).order_by(projects.c.name).limit(20)))
+        raise NotFoundError(f"there is no project {name!r}. Stored projects: {names or 'none'}")
     return _stored(row)
 
 

@@ -49,6 +49,7 @@ def run_document(
         commit=revision.commit(),
         testbed=machine.testbed,
         environment=machine.environment(interpreter),
+        default_branch=revision.repository.default_branch,
         purpose="pull_request" if comparison else "history",
         comparison=comparison,
         side=role if comparison else None,

@@ -126,14 +126,17 @@ def is_named(name: str, pattern: str) -> bool:
 
 
 class Timeline:
-    """Reads each part once, when it is first needed. Runs that arrive later are no part of it."""
+    """Reads each part when it is first needed, so the connection must be a snapshot, or hold the lock."""
 
     def __init__(self, connection: Connection, project: StoredProject) -> None:
         self.project = project
         self._connection = connection
-        self.runs = history.history_runs(connection, project.id)
         self._lines: dict[str | None, Line] = {}
         self._facts: dict[int, dict[str, str]] = {}
+
+    @cached_property
+    def runs(self) -> list[RunRow]:
+        return history.history_runs(self._connection, self.project.id)
 
     @cached_property
     def branches(self) -> list[str | None]:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from perfwatch.tracking.operations import projects
+from perfwatch.tracking.operations import alerts, budgets, costs, prices, projects, series, targets
 from perfwatch.tracking.operations.operation import Operation
 
-_MODULES = (projects,)
+_MODULES = (projects, series, alerts, budgets, targets, prices, costs)
 
 OPERATIONS: list[Operation[..., Any]] = [
     value for module in _MODULES for value in vars(module).values() if isinstance(value, Operation)

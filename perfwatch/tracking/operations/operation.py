@@ -52,7 +52,7 @@ class Operation(Generic[Arguments, Answer]):
     def perform(self, database: Database, project: str, actor: str, arguments: dict[str, Any]) -> Answer:
         """The arguments are valid, and the caller is allowed."""
         function: Callable[..., Answer] = self.function
-        with database.reading() if self.method == "GET" else database.writing() as connection:
+        with database.snapshot() if self.method == "GET" else database.writing() as connection:
             found = find_project(connection, project)
             if self.method != "GET":
                 lock_project(connection, project)

@@ -1,0 +1,44 @@
+"""Alerts as terminal text."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from perfwatch.model.alert import BAD_NEWS, Alert, Event
+from perfwatch.report.alerts import CHANGE_COLUMNS, change_cells, describe_impact, describe_place, headline
+from perfwatch.report.terminal import one_line, table_lines
+
+
+def listing_lines(alerts: Sequence[Alert]) -> Iterator[Text]:
+    for alert in alerts:
+        state = alert.state.replace("_", " ") + (", withdrawn" if alert.withdrawn else "")
+        needs_someone = alert.state == "open" and not alert.withdrawn
+        style = ("bold red" if alert.verdict in BAD_NEWS else "bold green") if needs_someone else "bold"
+        yield one_line(f"{alert.number}  {headline(alert)}, {state}", style) + one_line(
+            f"  {describe_place(alert)}"
+        )
+        triage = "; ".join(filter(None, [alert.owner and f"owner: {alert.owner}", alert.note, alert.link]))
+        for line in filter(None, [alert.summary, describe_impact(alert.impact), triage]):
+            yield one_line(f"   {line}")
+
+
+def detail_lines(alert: Alert, events: Sequence[Event]) -> Iterator[Text]:
+    yield from listing_lines([alert])
+    if alert.impact.reason:
+        yield one_line(f"   Monthly cost: {alert.impact.reason}", "dim")
+    if alert.recovered_at:
+        yield one_line(f"   It was over at {alert.recovered_at[:8]}.")
+    if alert.suspect_count > 1:
+        yield one_line(f"   Suspects: {' '.join(sha[:8] for sha in alert.suspects)}")
+    if alert.changes:
+        yield Text()
+        yield from table_lines(CHANGE_COLUMNS, map(change_cells, alert.changes))
+    yield Text()
+    yield from table_lines(("UTC", "who", "what"), map(_event_cells, events))
+
+
+def _event_cells(event: Event) -> tuple[str, ...]:
+    detail = ", ".join(
+        f"{name}: {value or 'none'}" for name, value in event.detail.items() if name != "summary"
+    )
+    return f"{event.at:%F %H:%M}", event.actor or "perfwatch", f"{event.action}{detail and f' ({detail})'}"

@@ -1,0 +1,158 @@
+"""Alerts in words, for the API, the terminal and notifications alike."""
+
+from collections.abc import Sequence
+
+from perfwatch.model.alert import BAD_NEWS, Alert, Finding, Impact
+from perfwatch.model.fields import storable
+from perfwatch.model.series import EnvironmentChange
+from perfwatch.report import numbers
+from perfwatch.report.view import RESTATED
+
+MOST_PHRASES = 4
+MOST_FACTS = 3
+MOST_LINES = 10
+LONGEST_NAME = 200
+_SPEEDS = ("throughput", "time", "latency")
+
+
+def summary_of(findings: Sequence[Finding], environment: Sequence[EnvironmentChange]) -> str:
+    """Of findings in order, worst first: what happened to the first one's case, and how many more moved."""
+    worst = findings[0]
+    its_own = [each for each in findings if (each.case, each.testbed) == (worst.case, worst.testbed)]
+    text = f"{_short(worst.case)} on {_short(worst.testbed)}: {trade_off(its_own)}"
+    if others := len({(each.case, each.testbed) for each in findings}) - 1:
+        text += f"; and {numbers.counted(others, 'more case')}"
+    if environment:
+        text += f". The environment changed at the same point: {describe_environment(environment)}"
+    return f"{text}."
+
+
+def trade_off(findings: Sequence[Finding]) -> str:
+    """Of one case: "15% faster, 20% more power, 2% more energy per request"."""
+    moved = {each.metric: each for each in findings if each.kind in ("step", "drift")}
+    speed = next((moved[name] for name in _SPEEDS if name in moved and moved[name].gating), None)
+    restated = RESTATED | ({"time"} if speed and speed.metric == "throughput" else set())
+    told = [each for each in findings if each.gating or each.metric not in restated] or findings
+    told = sorted(told, key=lambda each: (each.kind != "failure", each is not speed, each.unit != "W"))
+    phrases = list(dict.fromkeys(_phrase(each, each is speed) for each in told))
+    more = [numbers.counted(len(phrases) - MOST_PHRASES, "more metric")] if phrases[MOST_PHRASES:] else []
+    return ", ".join(phrases[:MOST_PHRASES] + more)
+
+
+def _phrase(finding: Finding, as_speed: bool) -> str:
+    metric = _short(finding.metric).replace("_", " ")
+    why = f" ({_short(finding.reason)})" if finding.reason else ""
+    if finding.kind == "failure":
+        return f"fails{why}"
+    if finding.kind == "silence":
+        return f"no results since {str(finding.last_before)[:8]}{why}"
+    if finding.kind == "budget":
+        level, limit = _value(finding.after, finding), _value(finding.limit, finding)
+        return f"{metric} of {level} breaks its budget of {limit}{why}"
+    if finding.change is None:
+        text = f"{metric} from {_value(finding.before, finding)} to {_value(finding.after, finding)}"
+    elif as_speed:
+        text = f"{_size(finding.change)} {'slower' if finding.verdict in BAD_NEWS else 'faster'}"
+    else:
+        words = ("more", "less") if finding.unit in ("W", "J", "B") else ("higher", "lower")
+        text = f"{_size(finding.change)} {words[finding.change < 0]} {metric}"
+    return f"{text} by slow drift" if finding.kind == "drift" else text
+
+
+def _size(change: float) -> str:
+    size = abs(change)
+    return f"{size:.0%}" if 0.1 <= size < 100 else numbers.percent(size, signed=False).replace(".0%", "%")
+
+
+def _value(value: float | None, finding: Finding) -> str:
+    return numbers.NOTHING if value is None else numbers.quantity(value, _short(finding.unit or ""))
+
+
+def _short(text: str) -> str:
+    """On one line, so that no name or reason can pass for a line of perfwatch's own."""
+    return storable(" ".join(text.split()), LONGEST_NAME)
+
+
+def describe_environment(changes: Sequence[EnvironmentChange]) -> str:
+    told = [
+        f"{_short(change.fact)} {_short(change.before or 'none')} → {_short(change.after or 'none')}"
+        for change in changes[:MOST_FACTS]
+    ]
+    return ", ".join(told) + (" and more" if changes[MOST_FACTS:] else "")
+
+
+def describe_place(alert: Alert) -> str:
+    """The commit, or the range that the culprit lies in."""
+    commit = f"{alert.commit[:8]} {_short(alert.subject or '')}".strip()
+    branch = f" on {_short(alert.branch)}" if alert.branch else ""
+    if alert.suspect_count == 0:
+        return f"from {alert.commit[:8]}{branch}; no one commit is to blame"
+    if alert.suspect_count == 1:
+        return f"{commit}{branch and f' ({_short(str(alert.branch))})'}"
+    last = alert.suspects[-1] if len(alert.suspects) == alert.suspect_count else alert.commit
+    return f"one of {alert.suspect_count:,} commits{branch}, {str(alert.last_before)[:8]}..{last[:8]}"
+
+
+def describe_impact(impact: Impact) -> str | None:
+    figures = []
+    if (dollars := impact.dollars_per_month) is not None:
+        figures.append(f"{'−' if dollars < 0 else '+'}${abs(dollars):,.2f}")
+    if (energy := impact.kwh_per_month) is not None:
+        figures.append(f"{'−' if energy < 0 else '+'}{abs(energy):,.1f} kWh")
+    return f"{' and '.join(figures)} a month, modelled" if figures else None
+
+
+def change_cells(finding: Finding) -> tuple[str, ...]:
+    """A row under CHANGE_COLUMNS."""
+    verdict = {"step": "", "failure": "", "drift": ", drift", "budget": ", budget"}.get(finding.kind)
+    word = "silent" if verdict is None else finding.verdict + verdict
+    if not finding.gating:
+        word = {"regression": "worse", "improvement": "better"}.get(finding.verdict, word)
+    return (
+        word
+        + ("" if finding.settled else "?")
+        + (", over" if finding.is_bad and finding.recovered_at else ""),
+        numbers.percent(finding.change),
+        numbers.interval(finding.interval),
+        _value(finding.before, finding),
+        _value(finding.after, finding),
+        finding.metric,
+        finding.case,
+        finding.testbed,
+    )
+
+
+CHANGE_COLUMNS = ("verdict", "change", "95% interval", "before", "after", "metric", "case", "testbed")
+
+
+def headline(alert: Alert) -> str:
+    return {"unavailable": "no data", "failed": "failing"}.get(alert.verdict, alert.verdict)
+
+
+def notification(project: str, alert: Alert) -> tuple[str, str]:
+    """A title, and a body in plain text."""
+    fixed = alert.state == "fixed" and alert.recovered_at
+    what = f"fixed at {fixed[:8]}" if fixed else f"{headline(alert)} at {alert.commit[:8]}"
+    lines = [alert.summary, f"Commit: {describe_place(alert)}"]
+    if cost := describe_impact(alert.impact):
+        lines.append(f"Cost: {cost}")
+    if (count := sum(alert.counts.values())) > 1:
+        lines += [
+            f"- {_short(each.case)} on {_short(each.testbed)}: {_phrase(each, as_speed=False)}"
+            for each in alert.changes[:MOST_LINES]
+        ]
+        lines += [f"- and {count - MOST_LINES:,} more"] if count > MOST_LINES else []
+    lines.append(f"Details: perfwatch alerts show {alert.number}")
+    return f"{_short(project)}: alert {alert.number}, {what}", "\n".join(lines)
+
+
+def digest(project: str, alerts: Sequence[Alert]) -> tuple[str, str]:
+    """One notification for many alerts, bad news first."""
+    in_order = sorted(alerts, key=lambda alert: (alert.state == "fixed", alert.verdict not in BAD_NEWS))
+    lines = [
+        f"- {alert.number}, {'fixed' if alert.state == 'fixed' else headline(alert)}, {alert.commit[:8]}: "
+        f"{alert.summary}"
+        for alert in in_order[:MOST_LINES]
+    ]
+    lines += [f"- and {len(alerts) - MOST_LINES:,} more"] if alerts[MOST_LINES:] else []
+    return f"{_short(project)}: {len(alerts):,} alerts", "\n".join([*lines, "Details: perfwatch alerts"])

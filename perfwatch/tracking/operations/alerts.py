@@ -1,0 +1,57 @@
+"""Alerts, their triage, and the changes behind them."""
+
+from perfwatch.model.alert import Alert, Event, Finding, State, Triage
+from perfwatch.model.fields import Id, Limit, Offset, Page, page_of
+from perfwatch.store import alerts
+from perfwatch.store.findings import worst_first
+from perfwatch.tracking.operations.operation import Visit, operation
+from perfwatch.tracking.showing import AlertViews
+
+
+@operation("GET", "alerts", "read")
+def list_alerts(
+    visit: Visit, limit: Limit = 50, offset: Offset = 0, state: State | None = None, withdrawn: bool = False
+) -> Page[Alert]:
+    """The newest commit first. `withdrawn` adds those that history no longer shows."""
+    page, total = alerts.newest(visit.connection, visit.project.id, state, withdrawn, limit, offset)
+    views = AlertViews(visit.connection, visit.project)
+    return Page(items=[views.of(alert) for alert in page], total=total)
+
+
+@operation("GET", "alerts/{number}", "read")
+def get_alert(visit: Visit, number: Id) -> Alert:
+    return AlertViews(visit.connection, visit.project).of(
+        alerts.find(visit.connection, visit.project.id, number)
+    )
+
+
+@operation("PATCH", "alerts/{number}", "write")
+def triage_alert(visit: Visit, number: Id, body: Triage) -> Alert:
+    """Set its state, owner, note or link. The audit trail records who did."""
+    alert = alerts.find(visit.connection, visit.project.id, number)
+    alert = alerts.triage(visit.connection, alert, visit.actor, body.model_dump(exclude_unset=True))
+    return AlertViews(visit.connection, visit.project).of(alert)
+
+
+@operation("GET", "alerts/{number}/changes", "read")
+def list_alert_changes(visit: Visit, number: Id, limit: Limit = 100, offset: Offset = 0) -> Page[Finding]:
+    """Every series that moved, worst first."""
+    alert = alerts.find(visit.connection, visit.project.id, number)
+    page, total = worst_first(
+        visit.connection, visit.project.id, alert_id=alert.id, settled=True, limit=limit, offset=offset
+    )
+    return Page(items=page, total=total)
+
+
+@operation("GET", "alerts/{number}/events", "read")
+def list_alert_events(visit: Visit, number: Id, limit: Limit = 100, offset: Offset = 0) -> Page[Event]:
+    """Its audit trail, oldest first."""
+    alert = alerts.find(visit.connection, visit.project.id, number)
+    return page_of(alerts.events_of(visit.connection, alert), limit, offset)
+
+
+@operation("GET", "suspicions", "read")
+def list_suspicions(visit: Visit, limit: Limit = 100, offset: Offset = 0) -> Page[Finding]:
+    """Changes that history is not yet conclusive about, worst first. Most are noise."""
+    page, total = worst_first(visit.connection, visit.project.id, settled=False, limit=limit, offset=offset)
+    return Page(items=page, total=total)

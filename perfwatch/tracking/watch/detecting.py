@@ -1,0 +1,180 @@
+"""What one case's history shows: steps, drift, broken budgets and failures."""
+
+import itertools
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from perfwatch.analysis import Change, find_changes, find_drifts
+from perfwatch.analysis.breaches import find_breaches
+from perfwatch.analysis.cost import COST_METRIC
+from perfwatch.model.alert import Finding, Kind
+from perfwatch.model.project import BudgetTerms
+from perfwatch.model.verdict import Verdict
+from perfwatch.store.findings import StoredFinding
+from perfwatch.tracking.costs import Pricing
+from perfwatch.tracking.timeline import CaseHistory, Point, Timeline, Track, values_of
+from perfwatch.tracking.watch.budgets import limit_in, selects
+from perfwatch.tracking.watch.environment import POINTS_COMPARED, lasting_changes
+
+FAILED_RUNS_TO_SETTLE = 2  # one may be the runner's fault
+LEFT_WHEN_FIXED = 0.25  # of the step
+POINTS_IN_A_LEVEL = 5
+
+
+@dataclass(frozen=True)
+class Detector:
+    timeline: Timeline
+    history: CaseHistory
+
+    def findings(self, budgets: Sequence[BudgetTerms], pricing: Pricing) -> list[StoredFinding]:
+        tracks = self.history.tracks.values()
+        found = [each for track in tracks if track.gating for each in self._movements(track)]
+        # The other metrics raise no alarm, so they matter only beside one that does.
+        if any(each.finding.settled for each in found):
+            described = (each for track in tracks if not track.gating for each in self._movements(track))
+            found += [each for each in described if each.finding.settled]
+        found += [each for track in tracks for each in self._failures(track)]
+        for budget in budgets:
+            if selects(budget, self.history.case):
+                limited = self.history.tracks.get(budget.metric)
+                if limited is None and budget.metric == COST_METRIC:
+                    limited = pricing.cost_track(self.history)
+                found += self._breaches(limited, budget) if limited else ()
+        return found
+
+    def _movements(self, track: Track) -> Iterator[StoredFinding]:
+        for points in track.stretches():
+            values = values_of(points)
+            changes = find_changes(values, threshold=self.timeline.project.settings.threshold)
+            for number, change in enumerate(changes):
+                yield self._finding(
+                    "step",
+                    track,
+                    points,
+                    (change.earliest, change.index, change.latest),
+                    _undone_at(change, changes[number + 1 :]) if change.settled else None,
+                    verdict=_verdict(points[0], change.before, change.after),
+                    gating=track.gating,
+                    settled=change.settled,
+                    change=change.change,
+                    interval=change.interval,
+                    before=change.before,
+                    after=change.after,
+                )
+            yield from self._drifts(track, points, changes)
+
+    def _drifts(self, track: Track, points: list[Point], changes: list[Change]) -> Iterator[StoredFinding]:
+        settings = self.timeline.project.settings
+        pin = self.history.line.positions.get(settings.baseline or "")
+        if pin is not None and points[0].position < pin:
+            points = [point for point in points if point.position >= pin]
+            changes = find_changes(values_of(points), threshold=settings.threshold)
+        for drift in find_drifts(
+            values_of(points), changes, limit=settings.drift_limit, pinned=pin is not None
+        ):
+            yield self._finding(
+                "drift",
+                track,
+                points,
+                (min(drift.start + 1, drift.index), drift.index, drift.index),
+                drift.returned,
+                verdict=_verdict(points[0], drift.before, drift.after),
+                gating=track.gating,
+                change=drift.change,
+                before=drift.before,
+                after=drift.after,
+            )
+
+    def _failures(self, track: Track) -> Iterator[StoredFinding]:
+        points = [point for point in track.points if point.status in ("ok", "failed")]
+        start = 0
+        for status, alike in itertools.groupby(points, lambda point: point.status):
+            spell = list(alike)
+            end = start + len(spell)
+            settled = sum(point.run_count for point in spell) >= FAILED_RUNS_TO_SETTLE
+            if status == "failed" and start > 0 and (settled or end == len(points)):
+                yield self._finding(
+                    "failure",
+                    track,
+                    points,
+                    (start, start, start),
+                    end if end < len(points) else None,
+                    verdict=Verdict.FAILED,
+                    settled=settled,
+                    before=points[start - 1].value,
+                    reason=spell[0].reason,
+                )
+            start = end
+
+    def _breaches(self, track: Track, budget: BudgetTerms) -> Iterator[StoredFinding]:
+        if (limit := limit_in(track.series.unit, budget)) is None:
+            return
+        points, sign = track.measured, -1 if track.series.better == "higher" else 1
+        for start, end in find_breaches([sign * value for value in values_of(points)], sign * limit):
+            yield self._finding(
+                "budget",
+                track,
+                points,
+                (start, start, start),
+                end,
+                verdict=Verdict.REGRESSION,
+                before=points[start - 1].value if start else None,
+                after=statistics.median(values_of(points[start:end][-POINTS_IN_A_LEVEL:])),
+                limit=limit,
+                reason=points[start].reason if budget.metric == COST_METRIC else None,
+            )
+
+    def _finding(
+        self,
+        kind: Kind,
+        track: Track,
+        points: Sequence[Point],
+        indexes: tuple[int, int, int],
+        recovered: int | None,
+        **told: Any,
+    ) -> StoredFinding:
+        """`indexes` are the earliest, the likeliest and the latest point that may be the first to show it."""
+        earliest, index, latest = indexes
+        line, series = self.history.line, track.series
+        # Any of those points may be where the machine changed, and the step with it.
+        splits = range(max(earliest, 1), latest + 1) if kind != "drift" else ()
+        environment = {
+            change.fact: change
+            for split in splits
+            for change in lasting_changes(
+                self.timeline,
+                points[max(0, split - POINTS_COMPARED) : split],
+                points[split : split + POINTS_COMPARED],
+            )
+        }
+        finding = Finding(
+            **series._asdict(),
+            series=series.id,
+            branch=line.branch,
+            kind=kind,
+            commit=line.sha(points[index].position),
+            last_before=line.sha(points[earliest - 1].position) if earliest > 0 else None,
+            first_after=line.sha(points[latest].position),
+            environment=list(environment.values()),
+            recovered_at=None if recovered is None else line.sha(points[recovered].position),
+            **told,
+        )
+        return StoredFinding(points[index].series_id, finding)
+
+
+def _verdict(point: Point, before: float, after: float) -> Verdict:
+    if point.definition.better is None:
+        return Verdict.CHANGED
+    worse = (after > before) == (point.definition.better == "lower")
+    return Verdict.REGRESSION if worse else Verdict.IMPROVEMENT
+
+
+def _undone_at(step: Change, later: Sequence[Change]) -> int | None:
+    """The first settled change that brings the level back, or beyond."""
+    size = step.after - step.before
+    for change in later:
+        if change.settled and size and (change.after - step.before) / size <= LEFT_WHEN_FIXED:
+            return change.index
+    return None

@@ -1,0 +1,119 @@
+"""Gathers the findings of many series by the commit that they point to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from perfwatch.model.alert import Evidence, Finding
+from perfwatch.report.alerts import summary_of
+from perfwatch.store.findings import StoredFinding
+from perfwatch.tracking.timeline import Line, Timeline
+
+MOST_SUSPECTS_LISTED = 100
+MOST_FACTS_LISTED = 20
+# Findings of one family may have one cause, if their ranges meet.
+_FAMILIES = {
+    "step": "commit",
+    "failure": "commit",
+    "budget": "commit",
+    "drift": "drift",
+    "silence": "silence",
+}
+
+
+@dataclass
+class Group:
+    line: Line
+    family: str
+    first: int  # the positions that all its findings allow
+    last: int
+    members: list[StoredFinding] = field(default_factory=list)
+    votes: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def position(self) -> int:
+        """Where most of them lie."""
+        within = [at for at in self.votes if self.first <= at <= self.last]
+        return max(within, key=lambda at: (self.votes[at], at), default=self.last)
+
+    @property
+    def sha(self) -> str:
+        return self.line.sha(self.position)
+
+    def evidence(self) -> Evidence:
+        findings = sorted(
+            (each.finding for each in self.members), key=lambda f: (-f.urgency, f.case, f.testbed)
+        )
+        line, commit = self.line, self.line.commits[self.position]
+        # What is over its budget from its first result, or drifts, or is silent, has no commit to blame.
+        blamed = self.family == "commit" and any(f.last_before and not _is_repriced(f) for f in findings)
+        suspects = range(self.first, self.last + 1) if blamed else range(0)
+        facts = {(c.fact, c.before, c.after): c for finding in findings for c in finding.environment}
+        environment = list(facts.values())[:MOST_FACTS_LISTED]
+        recoveries = [finding.recovered_at for finding in findings if finding.is_bad]
+        over = list(filter(None, recoveries)) if all(recoveries) else []
+        return Evidence(
+            branch=line.branch,
+            subject=commit.subject,
+            time=commit.time,
+            verdict=findings[0].verdict,
+            summary=summary_of(findings, environment),
+            counts=Counter(finding.verdict for finding in findings),
+            last_before=line.sha(self.first - 1) if self.first else None,
+            suspects=[line.sha(at) for at in suspects[:MOST_SUSPECTS_LISTED]],
+            suspect_count=len(suspects),
+            environment=environment,
+            recovered_at=max(over, key=lambda sha: line.positions.get(sha, -1), default=None),
+        )
+
+
+def _is_repriced(finding: Finding) -> bool:
+    return finding.kind == "budget" and finding.reason is not None
+
+
+def span_of(finding: Finding, line: Line) -> tuple[int, int] | None:
+    """The first and last positions where it may begin. None if it has left the line."""
+    last = line.positions.get(finding.first_after)
+    before = line.positions.get(finding.last_before) if finding.last_before else last and last - 1
+    return None if last is None or before is None else (min(before + 1, last), last)
+
+
+def groups_of(findings: Iterable[StoredFinding], timeline: Timeline) -> list[Group]:
+    """One for each commit, oldest first. A finding that does not gate joins a group, and never starts one."""
+    related = defaultdict(list)
+    for each in findings:
+        related[each.finding.branch, _FAMILIES[each.finding.kind]].append(each)
+    by_commit: dict[str, Group] = {}
+    for branch, family in sorted(related, key=lambda key: (key[1], key[0] or "")):
+        for group in _meeting(related[branch, family], timeline.line(branch), family):
+            if (earlier := by_commit.setdefault(group.sha, group)) is not group:
+                earlier.members += group.members
+    return sorted(by_commit.values(), key=lambda group: group.position)
+
+
+def _meeting(findings: Sequence[StoredFinding], line: Line, family: str) -> list[Group]:
+    placed = [(span, each) for each in findings if (span := span_of(each.finding, line))]
+    # The sharpest first: a series that is measured at every commit narrows a nightly one's range.
+    placed.sort(key=lambda item: (not item[1].finding.gating, item[0][1] - item[0][0], item[0]))
+    groups: list[Group] = []
+    for (first, last), each in placed:
+        at = line.positions[each.finding.commit]
+        met = [group for group in groups if group.first <= last and first <= group.last]
+        if not each.finding.gating:
+            met = [group for group in met if any(_same_case(each, member) for member in group.members)]
+        if met:
+            group = min(met, key=lambda group: abs(group.position - at))
+        elif each.finding.gating:
+            groups.append(group := Group(line, family, first, last))
+        else:
+            continue
+        group.members.append(each)
+        if each.finding.gating:
+            group.first, group.last = max(group.first, first), min(group.last, last)
+            group.votes[at] += 1
+    return groups
+
+
+def _same_case(one: StoredFinding, other: StoredFinding) -> bool:
+    a, b = one.finding, other.finding
+    return (a.benchmark, a.params, a.testbed) == (b.benchmark, b.params, b.testbed)
