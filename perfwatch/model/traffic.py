@@ -8,6 +8,7 @@ from perfwatch.model.fields import Name, Request, Text, case_name
 
 Counted = Literal["output_tokens", "input_tokens", "requests"]
 COUNTED: tuple[Counted, ...] = ("output_tokens", "input_tokens", "requests")
+LARGEST_MIX = 100
 
 
 class WeightRequest(Request):
@@ -18,7 +19,7 @@ class WeightRequest(Request):
 
 class VolumeRequest(Request):
     per_month: float = Field(ge=1, le=1e18)
-    mix: list[WeightRequest] = Field(min_length=1, max_length=100)
+    mix: list[WeightRequest] = Field(min_length=1, max_length=LARGEST_MIX)
 
 
 class TrafficRequest(Request):

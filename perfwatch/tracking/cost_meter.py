@@ -119,7 +119,12 @@ def meter_of(history: CaseHistory, counted: Counted) -> Meter:
             [(per_request, 1), (watts, -1)],
         )
         pace = _first([(request_rate, -1)], [(rate, -1)], [(metric("s", "^time$"), 1)])
-        joules = _first([(per_request, 1)], [(watts, 1), *seconds.items()], [(per_token, 1), (length, 1)])
+        joules = _first(
+            [(per_request, 1)],
+            [(watts, 1), *seconds.items()],
+            [(per_token, 1), (length, 1)],
+            [(efficiency, -1), (length, 1)],
+        )
         energies = [(per_request, 1), (per_token, 1), (efficiency, -1)]
     else:
         seconds = pace = _first([(rate, -1)])

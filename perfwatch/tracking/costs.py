@@ -17,6 +17,7 @@ from perfwatch.tracking.traffic import tracked
 
 PRICE_CHANGED = "the price changed"
 NO_TRAFFIC = "no traffic is set"
+NO_STEP = "no case in the traffic mix has a settled step or drift here"
 OUTSIDE_MIX = "none of its cases is in the traffic mix"
 
 
@@ -73,11 +74,15 @@ class Pricing:
         """Given one alert's findings."""
         if not self.mix:
             return Impact(reason=NO_TRAFFIC)
+        # A broken budget restates a step or a price, and adds nothing to it.
+        telling = [finding for finding in findings if finding.settled and finding.kind != "budget"]
         affected = []
         for index, (portion, case) in enumerate(self.mix):
             series_ids = set(case.series_ids)
-            if own := [finding for finding in findings if finding.series in series_ids]:
+            if own := [finding for finding in telling if finding.series in series_ids]:
                 affected.append((portion, self.meter(index), own))
-        if not affected:
+        if affected:
+            return impact_of(affected, self.book)
+        if {finding.series for finding in findings}.isdisjoint(self.series_in_traffic()):
             return Impact(dollars_per_month=0, kwh_per_month=0, reason=OUTSIDE_MIX)
-        return impact_of(affected, self.book)
+        return Impact(reason=NO_STEP)

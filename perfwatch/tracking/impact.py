@@ -49,12 +49,8 @@ def _added(meter: Meter, findings: Sequence[Finding]) -> tuple[float, float | No
     """Seconds and joules, for one token or request."""
     moves = _moves(meter, findings)
     if not moves:
-        kinds = {finding.kind for finding in findings}
-        if "failure" in kinds:
-            raise NoCostError("a case that fails has no cost")
-        if "silence" in kinds:
-            raise NoCostError("it is no longer measured")
-        raise NoCostError("no step or drift has settled, so its size is unknown")
+        fails = any(finding.kind == "failure" for finding in findings)
+        raise NoCostError("a case that fails has no cost" if fails else "it is no longer measured")
     line = meter.history.line
     position = min(line.positions.get(move.commit, len(line.commits)) for move in moves.values())
     before = {
@@ -75,7 +71,7 @@ def _added(meter: Meter, findings: Sequence[Finding]) -> tuple[float, float | No
 
 def _moves(meter: Meter, findings: Sequence[Finding]) -> dict[str, Finding]:
     """One for each metric: the default branch's before a release's, and a step before a drift."""
-    moved = [finding for finding in findings if finding.settled and finding.kind in ("step", "drift")]
+    moved = [finding for finding in findings if finding.kind in ("step", "drift")]
     moved.sort(key=lambda finding: (finding.branch == meter.history.line.branch, finding.kind == "step"))
     return {finding.metric: finding for finding in moved}
 

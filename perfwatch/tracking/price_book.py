@@ -33,3 +33,11 @@ class PriceBook:
 
     def tariff(self, testbed: str, day: date) -> Tariff:
         return tariff_of(self.price(testbed, day))
+
+    def between(self, testbeds: Iterable[str], first: date, last: date) -> list[Price]:
+        """Those that held on any of the days."""
+        held = []
+        for testbed in sorted(testbeds):
+            begun = [price for price in self._prices[testbed] if price.since <= last]
+            held += begun[max(0, sum(price.since <= first for price in begun) - 1) :]
+        return held

@@ -1,0 +1,119 @@
+"""A history as levels between settled steps, each with its cause, so that noise costs nothing."""
+
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from perfwatch.analysis import Change, find_changes, find_drifts
+from perfwatch.model.alert import State
+from perfwatch.model.cost import Cause
+from perfwatch.tracking.timeline import Point, Timeline, values_of
+from perfwatch.tracking.watch.environment import POINTS_COMPARED, lasting_changes
+
+FEWEST_POINTS_IN_A_DRIFTING_MONTH = 3
+
+
+class Blame(NamedTuple):
+    cause: Cause
+    commit: str | None = None
+    detail: str | None = None
+
+
+class Level(NamedTuple):
+    since: date
+    value: float
+    by_code: float  # the sum of the changes so far that code caused
+    blame: Blame | None  # None for the first
+
+
+_NEW_METHOD = Blame("environment", detail="the measuring method or version changed")
+_DRIFT = Blame("code", detail="slow drift")
+
+
+@dataclass(frozen=True)
+class Leveller:
+    timeline: Timeline
+    states: Mapping[str, State]  # of alerts, by commit
+
+    def levels(self, points: Sequence[Point]) -> list[Level]:
+        """Oldest first, given measured points of the default branch."""
+        stretches: dict[object, list[Point]] = {}
+        for point in points:
+            stretches.setdefault(point.measure, []).append(point)
+        levelled = {measure: self._levelled(stretch) for measure, stretch in stretches.items()}
+        levels: list[Level] = []
+        for previous, point in zip([None, *points], points, strict=False):
+            value, blame = next(levelled[point.measure])
+            if previous is None:
+                levels.append(Level(point.time.date(), value, 0, None))
+            elif value != (last := levels[-1]).value:
+                blame = blame if blame and previous.measure == point.measure else _NEW_METHOD
+                by_code = last.by_code + (value - last.value) * (blame.cause == "code")
+                # Git's order overrules the dates.
+                levels.append(Level(max(point.time.date(), last.since), value, by_code, blame))
+        return levels
+
+    def _levelled(self, points: list[Point]) -> Iterator[tuple[float, Blame | None]]:
+        """For each point of one method, its level and what began that."""
+        settings, values = self.timeline.project.settings, values_of(points)
+        changes = find_changes(values, threshold=settings.threshold)
+        steps = {change.index: self._blame(points, change) for change in changes if change.settled}
+        drifting = {
+            index
+            for drift in find_drifts(values, changes, limit=settings.drift_limit)
+            if self._state([points[drift.index].position]) != "false_alarm"
+            for index in _month_starts(points, drift.start)
+        }
+        level: float | None = None
+        for start, end in pairwise(sorted({0, *steps, *drifting, len(points)})):
+            median, blame = statistics.median(values[start:end]), steps.get(start, _DRIFT)
+            is_real = level is None or start in steps or abs(median / level - 1) > settings.threshold
+            if level is None or (blame and is_real):
+                level = median
+            for _ in range(start, end):
+                yield level, blame
+
+    def _blame(self, points: list[Point], step: Change) -> Blame | None:
+        """None for a false alarm."""
+        position, earliest = points[step.index].position, max(step.earliest, 1)
+        # An alert gathers several series, so it may lie at any commit that could have caused this step.
+        state = self._state(
+            [position, *range(points[earliest - 1].position + 1, points[step.latest].position + 1)]
+        )
+        if state == "false_alarm":
+            return None
+        facts = {
+            change.fact
+            for at in range(earliest, step.latest + 1)
+            for change in lasting_changes(
+                self.timeline, points[max(0, at - POINTS_COMPARED) : at], points[at : at + POINTS_COMPARED]
+            )
+        }
+        if facts:
+            return Blame("environment", detail=f"{', '.join(sorted(facts)[:5])} changed")
+        if state == "machine_change":
+            return Blame("environment", detail="triaged as a machine change")
+        return Blame("code", self.timeline.line().sha(position))
+
+    def _state(self, positions: Sequence[int]) -> State | None:
+        """Of the first alert at any of them."""
+        commits = map(self.timeline.line().sha, positions)
+        return next((self.states[sha] for sha in commits if sha in self.states), None)
+
+
+def _month_starts(points: Sequence[Point], start: int) -> Iterator[int]:
+    """A drift has no steps, so it is booked month by month."""
+    index = 0
+    for _, alike in groupby(points, lambda point: (point.time.year, point.time.month)):
+        count = len(list(alike))
+        if count >= FEWEST_POINTS_IN_A_DRIFTING_MONTH and index + count > start:
+            yield index
+        index += count
+
+
+def level_on(levels: Sequence[Level], day: date) -> Level:
+    """The first level also stands for the days before it."""
+    return next((level for level in reversed(levels) if level.since <= day), levels[0])

@@ -1,0 +1,84 @@
+"""What cases cost, now and over time; the cheapest within an SLO; and the month's figure."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from perfwatch.errors import NotFoundError
+from perfwatch.model.cost import (
+    CaseCost,
+    Cheapest,
+    CostPoint,
+    MonthlyCost,
+    MonthName,
+    Per,
+    Slo,
+    objectives_in,
+)
+from perfwatch.model.fields import Id, Limit, Name, Offset, Page, Text, page_of
+from perfwatch.store.analyses import standings_of
+from perfwatch.tracking.case_costs import CostedCase, serving_cases
+from perfwatch.tracking.cheapest import cheapest_within
+from perfwatch.tracking.costs import Pricing
+from perfwatch.tracking.month import monthly_cost
+from perfwatch.tracking.operations.operation import Visit, operation
+from perfwatch.tracking.price_book import today
+
+
+@operation("GET", "costs", "read")
+def list_costs(
+    visit: Visit, limit: Limit = 100, offset: Offset = 0, case: Text = "*", testbed: Name = "*"
+) -> Page[CaseCost]:
+    """Each case that counts tokens or requests, by name. `case` and `testbed` may be glob patterns."""
+    return page_of([each.current() for each in _costed(visit, case, testbed)], limit, offset)
+
+
+@operation("GET", "costs/cheapest", "read")
+def find_cheapest(
+    visit: Visit,
+    slo: Slo,
+    limit: Limit = 100,
+    offset: Offset = 0,
+    case: Text = "*",
+    testbed: Name = "*",
+    per: Per = "token",
+) -> Cheapest:
+    """The cheapest case and testbed within an SLO such as `ttft_p99=200ms,tpot_p95=30ms`."""
+    standings = standings_of(visit.connection, visit.project.id)
+    found = cheapest_within(_costed(visit, case, testbed), objectives_in(slo), per, standings)
+    return found.model_copy(update={"items": found.items[offset : offset + limit]})
+
+
+@operation("GET", "costs/month", "read")
+def get_monthly_cost(visit: Visit, month: MonthName | None = None) -> MonthlyCost:
+    """The traffic's modelled cost in a month (YYYY-MM; by default this one), and why it changed."""
+    return monthly_cost(visit.connection, visit.timeline, month)
+
+
+@operation("GET", "series/{series_id}/costs", "read")
+def list_cost_points(
+    visit: Visit,
+    series_id: Id,
+    limit: Limit = 1000,
+    offset: Offset = 0,
+    branch: Name | None = None,
+    prices_of: date | None = None,
+) -> Page[CostPoint]:
+    """The cost of the series' case, oldest first. Constant prices are those of `prices_of`, or today's."""
+    timeline = visit.timeline
+    case = next((case for case in timeline.cases if series_id in case.series_ids), None)
+    if case is None:
+        raise NotFoundError(f"there is no series {series_id}")
+    if branch is not None and branch not in timeline.branches:
+        raise NotFoundError(f"no history run names the branch {branch!r}")
+    (history,) = timeline.histories([case], timeline.line(branch))
+    if not history.tracks:
+        return Page(items=[], total=0)
+    costed = CostedCase(history, Pricing(visit.connection, timeline).book)
+    points = costed.points(offset, offset + limit, prices_of or today())
+    return Page(items=list(points), total=len(costed.track.points))
+
+
+def _costed(visit: Visit, case: str, testbed: str) -> Iterator[CostedCase]:
+    book = Pricing(visit.connection, visit.timeline).book
+    histories = visit.timeline.histories(serving_cases(visit.timeline, case, testbed))
+    return (CostedCase(history, book) for history in histories if history.tracks)
