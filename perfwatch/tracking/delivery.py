@@ -26,6 +26,8 @@ def without_secrets(url: str) -> str:
     """Raises InvalidError unless messages can be sent to it."""
     import apprise  # slow to import, and seldom needed
 
+    if len(url.split()) > 1:
+        raise InvalidError("url: give one URL, with any space in it written as %20")
     try:
         parts: dict[str, Any] = apprise.plugins.url_to_dict(url) or {}
     except (ValueError, TypeError, AttributeError):  # its parsers raise what they happen to
@@ -64,7 +66,8 @@ def _send(message: Message) -> str | None:
     """What went wrong, if anything."""
     import apprise
 
-    sender = apprise.Apprise(message.url)
+    # Instantiated first, since Apprise would split a text into several URLs, which nobody has checked.
+    sender = apprise.Apprise(apprise.Apprise.instantiate(message.url))
     title, body = message.title, message.body
     if any(service.service_name == "Slack" for service in sender):
         title, body = title.translate(_NO_MENTIONS), body.translate(_NO_MENTIONS)

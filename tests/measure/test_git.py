@@ -79,3 +79,18 @@ def test_a_submodule_is_checked_out_as_the_commit_pins_it(project, tmp_path):
     project.commit({})
     write_tree(project.repository.revision(old), tmp_path / "tree")
     assert (tmp_path / "tree/library/version").read_text() == "1"
+
+
+def test_a_merged_commit_is_not_on_the_branch_that_it_was_merged_into(project):
+    root = project.commit({"a": "1"})
+    project.git("switch", "--quiet", "--create", "feature")
+    side = project.commit({"b": "1"})
+    project.git("switch", "--quiet", "main")
+    project.git("merge", "--quiet", "--no-ff", "--message", "Merge", "feature")
+    assert [project.repository.revision(sha).commit().branch for sha in (root, side)] == ["main", None]
+
+
+def test_the_default_branch_is_the_remotes_head_where_that_is_known(project):
+    assert project.repository.default_branch is None
+    project.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/stable/1")
+    assert project.repository.default_branch == "stable/1"

@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect, text
 
@@ -12,6 +14,7 @@ from perfwatch.bundled import bundled
 from perfwatch.errors import StorageError
 from perfwatch.store import runs
 from perfwatch.store.database import Database
+from perfwatch.store.projects import find_project
 from perfwatch.store.tables import metadata
 from perfwatch.store.tokens import create_token
 from tests.fixtures.documents import run
@@ -74,6 +77,22 @@ class TestMigrations:
         with closing(Database.open(database_url)) as upgraded, upgraded.reading() as connection:
             assert MigrationContext.configure(connection).get_current_revision() == "later"
             assert list(runs.load_all(connection, "acme/engine")) == [run(id="old")]
+
+    def test_the_first_schemas_rows_are_kept_and_become_due_for_analysis(self, database_url):
+        with closing(Database(database_url)) as database:
+            with database.writing() as connection:
+                config = Config()
+                config.set_main_option("script_location", str(bundled("migrations")))
+                config.attributes["connection"] = connection
+                command.upgrade(config, "2026_12_25")
+                connection.execute(
+                    text("INSERT INTO projects VALUES (1, 'old', 'main', '2026-12-01 00:00:00')")
+                )
+            database.migrate()
+            with database.reading() as connection:
+                project = find_project(connection, "old")
+        assert (project.default_branch, project.settings.public) == ("main", False)
+        assert project.revision > project.analysed_revision
 
     def test_one_that_fails_changes_nothing(self, database, release):
         release("\n    op.drop_table('verdicts')\n    op.drop_table('absent')")
