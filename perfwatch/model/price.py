@@ -3,11 +3,16 @@
 from datetime import date
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from perfwatch.model.fields import Name, Request
 
 DEAREST = 10**9
+
+
+def _whole(value: object) -> object:
+    """To JSON Schema, 8.0 is an integer."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 class Rented(Request):
@@ -29,8 +34,8 @@ class Owned(Request):
 class PriceTerms(Request):
     basis: Annotated[Rented | Owned, Field(discriminator="kind")]
     utilisation: float = Field(default=1, ge=0.001, le=1, description="The share of paid time that is busy.")
-    gpus: int | None = Field(
-        default=None, ge=1, le=1_000_000, description="By default, what the testbed's newest run states."
+    gpus: Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_whole)] | None = Field(
+        default=None, description="By default, what the testbed's newest run states."
     )
 
 

@@ -32,7 +32,9 @@ def resolve(timeline: Timeline, request: TrafficRequest) -> Traffic:
                 )
             meters.append(meter)
             share = entry.weight / total
-            named = {"benchmark": case.benchmark, "params": case.params, "testbed": case.testbed}
+            # The newest name may not have been measured on this testbed, and its alias may be undone.
+            stored = case.members[next(iter(meter.seconds))][0]
+            named = {"benchmark": stored.benchmark, "params": stored.params, "testbed": case.testbed}
             mix.append(Portion(counted=counted, share=share, per_month=volume.per_month * share, **named))
     if not mix:
         raise ConflictError("give a volume: output_tokens, input_tokens or requests")

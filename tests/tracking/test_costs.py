@@ -158,6 +158,19 @@ def test_traffic_follows_a_renamed_case(perfwatch):
     assert answer(perfwatch, "cost", "--month", "2026-04")["dollars"] == 2000
 
 
+def test_traffic_outlasts_an_alias_whose_new_name_its_testbed_never_measured(perfwatch):
+    store(
+        [*daily([served(1000, None, "old", None)]), *daily([served(1000, None, "new", None)], testbed="H200")]
+    )
+    alias = call(
+        series.join_cases, AliasRequest(old=CaseName(benchmark="old"), new=CaseName(benchmark="new"))
+    )
+    traffic = answer(perfwatch, "traffic", "set", "--output-tokens", "1B", "--output-case", "new@*H100*")
+    assert traffic["mix"][0]["benchmark"] == "new"
+    call(series.part_cases, alias.id)
+    assert answer(perfwatch, "traffic", "show")["mix"][0]["benchmark"] == "old"
+
+
 def test_old_results_make_no_case_the_cheapest(perfwatch):
     def cases(day, rate):
         return [

@@ -44,9 +44,8 @@ def get_traffic(visit: Visit) -> Traffic:
 @operation("PUT", "traffic", "admin")
 def set_traffic(visit: Visit, body: TrafficRequest) -> Traffic:
     """Replaces all of it. Each case must have been measured."""
-    resolved = resolve(visit.timeline, body)
-    traffic.save(visit.connection, visit.project.id, resolved)
-    return resolved
+    traffic.save(visit.connection, visit.project.id, resolve(visit.timeline, body))
+    return get_traffic.function(visit)
 
 
 @operation("DELETE", "traffic", "admin")
