@@ -51,7 +51,7 @@ def _validated(document: Any, fallbacks: Fallbacks, line: int) -> Run:
             _fill(result, "unit", fallbacks.unit)
     try:
         # From JSON, so that a file is held to exactly what an upload is.
-        return Run.model_validate_json(json.dumps(document))
+        return Run.model_validate_json(json.dumps(document), strict=True)
     except ValidationError as error:
         flags = {"project": "--project", "sha": "--commit", "benchmark": "--name"}
         problems = [

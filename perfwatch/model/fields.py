@@ -13,11 +13,13 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    WithJsonSchema,
 )
 
 LONGEST_NAME = 500  # at four bytes a character, still fits a Postgres index
 LONGEST_TEXT = 4000
 LARGEST_PAGE = 1000
+_FULL_HASH = "^([0-9a-fA-F]{40}|[0-9a-fA-F]{64})$"
 
 
 def _without_nul(text: str) -> str:
@@ -27,7 +29,7 @@ def _without_nul(text: str) -> str:
 
 
 def _full_hash(sha: str) -> str:
-    if not re.fullmatch(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", sha):
+    if not re.fullmatch(_FULL_HASH, sha):
         raise ValueError("give the full hash: 40 or 64 hexadecimal digits")
     return sha.lower()
 
@@ -38,19 +40,35 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
 
 
-def _spelled_as_in_python(value: object) -> object:
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) in (int, float) else value
+
+
+def _as_text(value: object) -> object:
     """So that an uploaded `true` names the same case as a measured `True`."""
-    return str(value) if value is None or isinstance(value, bool) else value
+    return str(value) if value is None or isinstance(value, bool) else _number_as_text(value)
 
 
-Name = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME), AfterValidator(_without_nul)]
-Text = Annotated[str, StringConstraints(max_length=LONGEST_TEXT), AfterValidator(_without_nul)]
-Scalar = Annotated[Text, BeforeValidator(_spelled_as_in_python)]
-Sha = Annotated[str, AfterValidator(_full_hash), Field(description="A full commit hash.")]
+def _text(shortest: int, longest: int, *also: str) -> WithJsonSchema:
+    """Tells the API's schema what the validators here hold to, and which other types become text."""
+    text = {"type": "string", "minLength": shortest, "maxLength": longest, "pattern": r"^[^\x00]*$"}
+    return WithJsonSchema({"anyOf": [text, *({"type": kind} for kind in also)]} if also else text)
+
+
+_Storable = AfterValidator(_without_nul)
+Name = Annotated[
+    str, StringConstraints(min_length=1, max_length=LONGEST_NAME), _Storable, _text(1, LONGEST_NAME)
+]
+Text = Annotated[str, StringConstraints(max_length=LONGEST_TEXT), _Storable, _text(0, LONGEST_TEXT)]
+Scalar = Annotated[Text, BeforeValidator(_as_text), _text(0, LONGEST_TEXT, "number", "boolean", "null")]
+Label = Annotated[Name, BeforeValidator(_number_as_text), _text(1, LONGEST_NAME, "number")]
+Sha = Annotated[str, AfterValidator(_full_hash), WithJsonSchema({"type": "string", "pattern": _FULL_HASH})]
 Value = Annotated[float, Field(strict=True)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
-Params = Annotated[dict[Name, Scalar], Field(max_length=50)]
+_NAMES_ONLY = Field(json_schema_extra={"additionalProperties": False})  # no key outside Name's pattern
+Params = Annotated[dict[Name, Scalar], Field(max_length=50), _NAMES_ONLY]
+Facts = Annotated[dict[Name, Scalar], Field(max_length=2000), _NAMES_ONLY]
 Id = Annotated[int, Field(ge=1, lt=2**31)]
 Limit = Annotated[int, Field(ge=1, le=LARGEST_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]

@@ -3,16 +3,17 @@
 import statistics
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from perfwatch.model.fields import (
     LONGEST_NAME,
     Count,
     Document,
+    Facts,
+    Label,
     Moment,
     Name,
     Params,
-    Scalar,
     Sha,
     Text,
     Value,
@@ -30,8 +31,8 @@ _NEVER_NEGATIVE = {"s", "J", "W", "B/s", "FLOP/s", "tokens/s"}
 Status = Literal["ok", "failed", "skipped", "unavailable"]
 Role = Literal["base", "head"]
 Purpose = Annotated[
-    Literal["history", "pull_request", "confirmation", "bisection"],
-    BeforeValidator(lambda purpose: "pull_request" if purpose == "pull request" else purpose),
+    Literal["history", "pull_request", "pull request", "confirmation", "bisection"],
+    AfterValidator(lambda purpose: purpose.replace(" ", "_")),
 ]
 
 
@@ -102,7 +103,7 @@ class Result(Document):
     )
     rounds: Count | None = Field(default=None, description="How many equal turns a trial's samples came in.")
     method: Name | None = None
-    version: Name | None = Field(default=None, description="The version that the benchmark declares.")
+    version: Label | None = Field(default=None, description="The version that the benchmark declares.")
     telemetry: list[Telemetry] = Field(default=[], fail_fast=True, description="One for each trial, or none.")
 
     @property
@@ -136,11 +137,11 @@ class Result(Document):
 
 class Run(Document):
     format: Literal["perfwatch.run/1"]
-    id: Name | None = Field(default=None, description="Makes a retry harmless.")
+    id: Label | None = Field(default=None, description="Makes a retry harmless.")
     project: Name
     commit: Commit
     testbed: Testbed
-    environment: dict[Name, Scalar] = Field(default={}, max_length=2000)
+    environment: Facts = Field(default={})
     default_branch: Name | None = Field(default=None, description="The remote's HEAD, where it is known.")
     purpose: Purpose = "history"
     comparison: Name | None = None

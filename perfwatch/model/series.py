@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from perfwatch.model.fields import Name, Request, Text, case_name
+from perfwatch.model.fields import Name, Params, Request, case_name
 from perfwatch.model.run import Status
 from perfwatch.model.units import Better
 
@@ -14,7 +14,7 @@ Health = Literal["active", "new", "failing", "gone", "silent", "unmeasured"]
 
 class CaseName(Request):
     benchmark: Name
-    params: dict[Name, Text] = Field(default={}, max_length=50)
+    params: Params = Field(default={})
 
     def __str__(self) -> str:
         return case_name(self.benchmark, self.params)

@@ -2,12 +2,14 @@
 
 import ipaddress
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from perfwatch.model.fields import Name
 from perfwatch.model.project import SCOPES, Scope
 from perfwatch.server.rate import RateLimit
 from perfwatch.store.database import Database
@@ -83,6 +85,19 @@ def _caller(request: Request, credentials: Credentials, database: Store) -> Call
 
 
 Who = Annotated[Caller, Depends(_caller)]
+
+
+def admitting(scope: Scope) -> Callable[..., str]:
+    """A dependency that takes the `project` of the query, and refuses before the rest of it is looked at."""
+
+    def admit(caller: Who, project: Name) -> str:
+        caller.require(project, scope)
+        return project
+
+    return admit
+
+
+ReadProject = Annotated[str, Depends(admitting("read"))]
 
 
 def _unauthorised() -> HTTPException:

@@ -11,7 +11,7 @@ from perfwatch.model.comparison import ID_PATTERN, Comparison, ComparisonSummary
 from perfwatch.model.fields import Limit, Name, Offset, Page, Sha, page_of
 from perfwatch.model.project import Project, Scope
 from perfwatch.model.run import Receipt, Run, StoredCase
-from perfwatch.server.access import Store, Who
+from perfwatch.server.access import ReadProject, Store, Who
 from perfwatch.server.bodies import Upload, documented
 from perfwatch.server.problems import problems
 from perfwatch.server.routes import add_route, body_model
@@ -32,7 +32,7 @@ def _scope_to_store(*documents: Run) -> Scope:
 @router.post("/runs", status_code=201, openapi_extra=documented(Run), responses=_UPLOAD_ANSWERS)
 def upload_run(caller: Who, body: Upload, database: Store, response: Response) -> Receipt:
     """Store a run document, whole or not at all. A retry is harmless."""
-    run = Run.model_validate_json(body)
+    run = Run.model_validate_json(body, strict=True)
     caller.require(run.project, _scope_to_store(run))
     with database.writing() as connection:
         saved = runs.save(connection, run)
@@ -42,14 +42,12 @@ def upload_run(caller: Who, body: Upload, database: Store, response: Response) -
 
 @router.get("/runs", responses=problems(404))
 def list_runs(
-    caller: Who,
     database: Store,
-    project: Name,
+    project: ReadProject,
     after: Annotated[Name | None, Query(description="The id of the last run of the page before.")] = None,
     limit: Annotated[int, Query(ge=1, le=20)] = 10,
 ) -> list[Run]:
     """Run documents with their raw samples, in the order of their arrival. An empty page is the last."""
-    caller.require(project, "read")
     with database.reading() as connection:
         return list(islice(runs.load_all(connection, project, after), limit))
 
@@ -59,7 +57,7 @@ def list_runs(
 )
 def upload_comparison(caller: Who, body: Upload, database: Store, response: Response) -> Receipt:
     """Store a comparison with its two runs."""
-    measured = ComparisonWithRuns.model_validate_json(body)
+    measured = ComparisonWithRuns.model_validate_json(body, strict=True)
     caller.require(measured.comparison.project, _scope_to_store(measured.base, measured.head))
     with database.writing() as connection:
         created = comparisons.save(connection, measured)
@@ -94,11 +92,8 @@ def get_comparison(
 
 
 @router.get("/stored-cases")
-def list_stored_cases(
-    caller: Who, database: Store, project: Name, sha: Sha, testbed: Name
-) -> list[StoredCase]:
+def list_stored_cases(database: Store, project: ReadProject, sha: Sha, testbed: Name) -> list[StoredCase]:
     """The cases that `perfwatch run` would skip for this commit."""
-    caller.require(project, "read")
     with database.reading() as connection:
         return runs.stored_cases(connection, project, sha, testbed)
 

@@ -31,6 +31,8 @@ def refuse(request: Request, error: Exception) -> Response:
     headers = None
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
+        if status == 405 and (methods := _documented_methods(request)):
+            headers = {"Allow": methods}
     elif isinstance(error, ValidationError | RequestValidationError):
         status, detail = 422, describe_problems(error.errors())
     elif isinstance(error, StorageError):
@@ -41,3 +43,9 @@ def refuse(request: Request, error: Exception) -> Response:
     if pages.wants_page(request):
         return pages.render("error.html", status, detail=storable(detail))
     return JSONResponse({"detail": storable(detail)}, status, headers)
+
+
+def _documented_methods(request: Request) -> str:
+    """Starlette names only those of the first route that has this path."""
+    path = getattr(request.scope.get("route"), "path", None)
+    return ", ".join(request.app.openapi()["paths"].get(path, ())).upper()

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel
 
-from perfwatch.model.fields import Name
-from perfwatch.server.access import Store, Who
+from perfwatch.server.access import Store, Who, admitting
 from perfwatch.server.bodies import LARGEST_EDIT, documented, read_body
 from perfwatch.server.problems import problems
 from perfwatch.tracking.operations.operation import BODY, Operation
@@ -19,11 +18,7 @@ def body_model(operation: Operation[..., Any]) -> type[BaseModel] | None:
 
 
 def add_route(router: APIRouter, operation: Operation[..., Any]) -> None:
-    model = body_model(operation)
-
-    def admit(caller: Who, project: Name) -> str:
-        caller.require(project, operation.scope)
-        return project
+    model, admit = body_model(operation), admitting(operation.scope)
 
     async def read(request: Request, _: Annotated[str, Depends(admit)]) -> BaseModel | None:
         return model.model_validate_json(await read_body(request, LARGEST_EDIT)) if model else None

@@ -16,8 +16,16 @@ from perfwatch.store.tokens import create_token
 from tests.fixtures.documents import comparison
 from tests.fixtures.history import PROJECT, Watched, noisy, reading, run_at
 
-# Input may fit the schema and still break a rule that no schema can state, such as a duplicate case.
-CHECKS_LEFT_OUT = "positive_data_acceptance"
+# These three may refuse what fits the schema, for a rule that it does not state, such as a duplicate case.
+SETTINGS = f"""
+[parameters]
+"query.project" = "{PROJECT}"
+"body.project" = "{PROJECT}"
+
+[[operations]]
+include-name = ["POST /api/v1/runs", "POST /api/v1/comparisons", "POST /api/v1/targets"]
+checks.positive_data_acceptance.enabled = false
+"""
 
 
 @contextmanager
@@ -48,14 +56,12 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_schema(postgres, tmp_pat
             admin = create_token(connection, PROJECT, "admin")
             # So that the search does not revoke its own token, and then meet nothing but 401s.
             connection.exec_driver_sql(f"UPDATE tokens SET id = 1234567 WHERE id = {admin.id}")
-        (tmp_path / "schemathesis.toml").write_text(
-            f"[parameters]\n'query.project' = '{PROJECT}'\n'body.project' = '{PROJECT}'\n"
-        )
+        (tmp_path / "schemathesis.toml").write_text(SETTINGS)
         with routes_alone(database) as address:
             command = [
                 *(Path(sys.executable).with_name("schemathesis"), "run", f"{address}/openapi.json"),
                 *("--header", f"Authorization: Bearer {admin.token}", "--header", "Via: a proxy"),
-                *("--checks", "all", "--exclude-checks", CHECKS_LEFT_OUT, "--no-color"),
+                "--no-color",
                 *("--seed", os.environ.get("FUZZ_SEED", "0"), "--generation-database", "none"),
                 *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "5")),
                 *(() if "FUZZ_EXAMPLES" in os.environ else ("--phases", "fuzzing")),
