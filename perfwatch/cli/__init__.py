@@ -35,13 +35,13 @@ for command in (
     doctor.doctor,
     compare.compare,
     run.run,
-    cost.cost,
     serve.serve,
     export.export,
     migrate.migrate,
 ):
     app.command()(command)
 app.command("import")(importing.import_runs)
+app.command(cls=cost.Command)(cost.cost)
 for group in (alerts, series, budget, price, traffic, notify, project, token):
     app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 

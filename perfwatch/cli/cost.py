@@ -1,7 +1,8 @@
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from perfwatch.cli import asking, options, output
 from perfwatch.errors import PerfwatchError
@@ -11,6 +12,13 @@ if TYPE_CHECKING:
     from perfwatch.tracking.archive import Archive
 
 NO_CASES = "no case on the default branch that counts tokens or requests"
+
+
+class Command(TyperCommand):
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        """So that --month=2026-04 works, though --month is a flag."""
+        parted = [arg.split("=", 1) if arg.startswith("--month=") else [arg] for arg in args]
+        return super().parse_args(context, [part for parts in parted for part in parts])
 
 
 def cost(

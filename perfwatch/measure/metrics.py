@@ -24,6 +24,7 @@ _VALUE_NAMES = {
 }
 _RATES = {
     "tokens": ("throughput", "tokens/s"),
+    "requests": ("request_rate", "requests/s"),
     "flops": ("flop_rate", "FLOP/s"),
     "bytes": ("bandwidth", "B/s"),
 }

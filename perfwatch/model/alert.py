@@ -42,7 +42,7 @@ class Finding(SeriesName):
 
     @property
     def is_bad(self) -> bool:
-        return self.gating and self.verdict in BAD_NEWS
+        return self.gating and (self.verdict in BAD_NEWS or self.kind == "budget")
 
     @property
     def urgency(self) -> float:
@@ -50,7 +50,8 @@ class Finding(SeriesName):
         size = 0.0 if self.kind == "budget" else 1.0  # a change from or to zero is as large as can be
         if self.change is not None and self.change > -1:
             size = math.tanh(abs(math.log1p(self.change)) / 10)
-        return 10 * self.gating + _LEAST_URGENT_FIRST.index(self.verdict) + size / 2
+        rank = _LEAST_URGENT_FIRST.index(Verdict.REGRESSION if self.kind == "budget" else self.verdict)
+        return 10 * self.gating + rank + size / 2
 
 
 class Evidence(BaseModel):
@@ -59,7 +60,9 @@ class Evidence(BaseModel):
     branch: str | None
     subject: str | None
     time: datetime | None
+    kind: Kind = Field(description="Of its worst change.")
     verdict: Verdict = Field(description="Of its worst change.")
+    bad: bool = Field(description="False if it holds only good news.")
     summary: str
     counts: dict[Verdict, int] = Field(description="All its changes, by verdict.")
     last_before: str | None = Field(description="The commit before the suspects.")

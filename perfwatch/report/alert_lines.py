@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from perfwatch.model.alert import BAD_NEWS, Alert, Event
+from perfwatch.model.alert import Alert, Event
 from perfwatch.report.alerts import CHANGE_COLUMNS, change_cells, describe_impact, describe_place, headline
 from perfwatch.report.terminal import one_line, table_lines
 
@@ -13,7 +13,7 @@ def listing_lines(alerts: Sequence[Alert]) -> Iterator[Text]:
     for alert in alerts:
         state = alert.state.replace("_", " ") + (", withdrawn" if alert.withdrawn else "")
         needs_someone = alert.state == "open" and not alert.withdrawn
-        style = ("bold red" if alert.verdict in BAD_NEWS else "bold green") if needs_someone else "bold"
+        style = ("bold red" if alert.bad else "bold green") if needs_someone else "bold"
         yield one_line(f"{alert.number}  {headline(alert)}, {state}", style) + one_line(
             f"  {describe_place(alert)}"
         )

@@ -126,7 +126,8 @@ CHANGE_COLUMNS = ("verdict", "change", "95% interval", "before", "after", "metri
 
 
 def headline(alert: Alert) -> str:
-    return {"unavailable": "no data", "failed": "failing"}.get(alert.verdict, alert.verdict)
+    words = {"step": alert.verdict, "drift": f"{alert.verdict} by drift", "budget": "past budget"}
+    return (words | {"failure": "failing", "silence": "no data"})[alert.kind]
 
 
 def notification(project: str, alert: Alert) -> tuple[str, str]:
@@ -148,7 +149,7 @@ def notification(project: str, alert: Alert) -> tuple[str, str]:
 
 def digest(project: str, alerts: Sequence[Alert]) -> tuple[str, str]:
     """One notification for many alerts, bad news first."""
-    in_order = sorted(alerts, key=lambda alert: (alert.state == "fixed", alert.verdict not in BAD_NEWS))
+    in_order = sorted(alerts, key=lambda alert: (alert.state == "fixed", not alert.bad))
     lines = [
         f"- {alert.number}, {'fixed' if alert.state == 'fixed' else headline(alert)}, {alert.commit[:8]}: "
         f"{alert.summary}"

@@ -16,7 +16,7 @@ _ORDER = list(Verdict)
 _WITHOUT_ALARM = {Verdict.REGRESSION: "worse", Verdict.IMPROVEMENT: "better"}
 _PER = {"energy_per_request": "/request", "energy_per_token": "/token", "energy_per_call": "/call"}
 # The first restate another metric. The second get a line of their own only when they move.
-RESTATED = {"flop_rate", "bandwidth", "energy_per_token", "roofline"}
+RESTATED = {"request_rate", "flop_rate", "bandwidth", "energy_per_token", "roofline"}
 _BACKGROUND = {"power", "peak_memory", "fragmentation"}
 _SUFFIXES = _PER | {"peak_memory": " peak", "roofline": " of the roofline", "fragmentation": " fragmentation"}
 

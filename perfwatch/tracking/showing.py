@@ -7,7 +7,7 @@ from perfwatch.store.alerts import StoredAlert
 from perfwatch.store.database import Connection
 from perfwatch.store.findings import worst_first
 from perfwatch.store.projects import StoredProject
-from perfwatch.tracking.costs import Pricing
+from perfwatch.tracking.cost.pricing import Pricing
 from perfwatch.tracking.timeline import Timeline
 
 MOST_CHANGES_SHOWN = 100

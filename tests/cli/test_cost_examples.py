@@ -52,7 +52,7 @@ def test_an_alert_counts_rate_latency_energy_power_and_a_budget_once(perfwatch):
 def test_the_month_as_json_markdown_and_csv(perfwatch, database_url):
     store(two_months(), database_url)
     price_two_months(perfwatch, database_url=database_url)
-    month = answer(perfwatch, "cost", "--month", "2026-04", database_url=database_url)
+    month = answer(perfwatch, "cost", "--month=2026-04", database_url=database_url)
     figures = ["$42,716.05", "$46,990.74", "−$4,274.69", "+$2,314.81", "−$1,929.01", "−$4,660.49"]
     expected = list(map(documented, figures))
     assert [month["dollars"], month["previous_dollars"], *month["change"].values()] == expected

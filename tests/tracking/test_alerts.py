@@ -1,13 +1,14 @@
 """From stored runs to alerts."""
 
 import random
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
 from perfwatch.errors import ConflictError
+from perfwatch.model.price import PriceRequest, Rented
 from perfwatch.model.project import BudgetTerms
-from perfwatch.tracking.operations import alerts, budgets
+from perfwatch.tracking.operations import alerts, budgets, prices
 from perfwatch.tracking.watch.analysing import analyse
 from tests.fixtures.documents import H100, sha
 from tests.fixtures.history import PROJECT, noisy, reading, run_at, runs_of
@@ -218,6 +219,16 @@ class TestBudgets:
         for limit, expected in ((90, []), (200, ["decode.a"])):
             watched.call(budgets.set_budget, BudgetTerms(**rate, limit=limit, case="decode.*"))
             assert [change.benchmark for each in watched.alerts() for change in each.changes] == expected
+
+    def test_a_price_that_breaks_a_cost_budget_is_no_regression(self, watched):
+        watched.add(*runs_with([stepping(100, metric="throughput", unit="tokens/s")]))
+        for day, dollars in ((1, 0.36), (21, 0.72)):  # $1 and then $2 for a million tokens
+            price = PriceRequest(since=date(2026, 1, day), basis=Rented(kind="rented", gpu_hour=dollars))
+            watched.call(prices.set_price, price)
+        watched.call(budgets.set_budget, BudgetTerms(metric="cost", limit=1.5, unit="$/M tokens"))
+        (alert,) = watched.alerts()
+        assert (alert.commit, alert.verdict, alert.bad, alert.suspects) == (sha(20), "changed", True, [])
+        assert alert.summary.endswith("breaks its budget of 1.500 $/M tokens (the price changed).")
 
     def test_another_dimension_is_refused(self, watched):
         watched.add(*runs_of([1]))

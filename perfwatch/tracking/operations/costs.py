@@ -16,12 +16,12 @@ from perfwatch.model.cost import (
 )
 from perfwatch.model.fields import Id, Limit, Name, Offset, Page, Text, page_of
 from perfwatch.store.analyses import standings_of
-from perfwatch.tracking.case_costs import CostedCase, serving_cases
-from perfwatch.tracking.cheapest import cheapest_within
-from perfwatch.tracking.costs import Pricing
-from perfwatch.tracking.month import monthly_cost
+from perfwatch.tracking.cost.cases import CostedCase, serving_cases
+from perfwatch.tracking.cost.cheapest import cheapest_within
+from perfwatch.tracking.cost.month import monthly_cost
+from perfwatch.tracking.cost.price_book import today
+from perfwatch.tracking.cost.pricing import Pricing
 from perfwatch.tracking.operations.operation import Visit, operation
-from perfwatch.tracking.price_book import today
 
 
 @operation("GET", "costs", "read")

@@ -5,9 +5,9 @@ from perfwatch.model.fields import Id, Limit, Offset, Page, page_of
 from perfwatch.model.price import Price, PriceRequest
 from perfwatch.model.traffic import Traffic, TrafficRequest
 from perfwatch.store import prices, traffic
+from perfwatch.tracking.cost.price_book import today
+from perfwatch.tracking.cost.traffic import resolve, tracked
 from perfwatch.tracking.operations.operation import Visit, operation
-from perfwatch.tracking.price_book import today
-from perfwatch.tracking.traffic import resolve, tracked
 
 
 @operation("GET", "prices", "read")

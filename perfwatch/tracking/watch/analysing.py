@@ -12,7 +12,7 @@ from perfwatch.store.database import Connection, Database
 from perfwatch.store.findings import StoredFinding
 from perfwatch.store.interning import digest_of
 from perfwatch.store.projects import find_project, lock_project
-from perfwatch.tracking.costs import Pricing
+from perfwatch.tracking.cost.pricing import Pricing
 from perfwatch.tracking.timeline import Timeline, TrackedCase
 from perfwatch.tracking.watch.announcing import announce
 from perfwatch.tracking.watch.detecting import Detector

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from perfwatch.model.alert import BAD_NEWS
 from perfwatch.report.alerts import digest, notification
 from perfwatch.store import alerts, outbox
 from perfwatch.store.alerts import StoredAlert
@@ -20,7 +19,7 @@ def announce(
     """An alert is told of once, again if good news turns bad, and when it is fixed."""
     news = []
     for alert, just_fixed in filed:
-        gravity = BAD_NEWS_TOLD if alert.evidence.verdict in BAD_NEWS else GOOD_NEWS_TOLD
+        gravity = BAD_NEWS_TOLD if alert.evidence.bad else GOOD_NEWS_TOLD
         if (just_fixed and alert.announced) or (gravity > alert.announced and alert.state != "fixed"):
             news.append(alert)
         alerts.change(connection, alert, announced=max(gravity, alert.announced))

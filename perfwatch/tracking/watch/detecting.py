@@ -8,15 +8,15 @@ from typing import Any
 
 from perfwatch.analysis import Change, find_changes, find_drifts
 from perfwatch.analysis.breaches import find_breaches
-from perfwatch.analysis.cost import COST_METRIC
+from perfwatch.analysis.cost import COST_METRIC, COST_UNIT
 from perfwatch.model.alert import Finding, Kind
 from perfwatch.model.project import BudgetTerms
 from perfwatch.model.verdict import Verdict
 from perfwatch.store.findings import StoredFinding
-from perfwatch.tracking.costs import Pricing
+from perfwatch.tracking.cost.pricing import PRICE_CHANGED, Pricing
 from perfwatch.tracking.timeline import CaseHistory, Point, Timeline, Track, values_of
 from perfwatch.tracking.watch.budgets import limit_in, selects
-from perfwatch.tracking.watch.environment import POINTS_COMPARED, lasting_changes
+from perfwatch.tracking.watch.environment import lasting_changes
 
 FAILED_RUNS_TO_SETTLE = 2  # one may be the runner's fault
 LEFT_WHEN_FIXED = 0.25  # of the step
@@ -113,17 +113,18 @@ class Detector:
             return
         points, sign = track.measured, -1 if track.series.better == "higher" else 1
         for start, end in find_breaches([sign * value for value in values_of(points)], sign * limit):
+            repriced = track.series.unit == COST_UNIT and points[start].reason == PRICE_CHANGED
             yield self._finding(
                 "budget",
                 track,
                 points,
                 (start, start, start),
                 end,
-                verdict=Verdict.REGRESSION,
+                verdict=Verdict.CHANGED if repriced else Verdict.REGRESSION,
                 before=points[start - 1].value if start else None,
                 after=statistics.median(values_of(points[start:end][-POINTS_IN_A_LEVEL:])),
                 limit=limit,
-                reason=points[start].reason if budget.metric == COST_METRIC else None,
+                reason=PRICE_CHANGED if repriced else None,
             )
 
     def _finding(
@@ -138,17 +139,6 @@ class Detector:
         """`indexes` are the earliest, the likeliest and the latest point that may be the first to show it."""
         earliest, index, latest = indexes
         line, series = self.history.line, track.series
-        # Any of those points may be where the machine changed, and the step with it.
-        splits = range(max(earliest, 1), latest + 1) if kind != "drift" else ()
-        environment = {
-            change.fact: change
-            for split in splits
-            for change in lasting_changes(
-                self.timeline,
-                points[max(0, split - POINTS_COMPARED) : split],
-                points[split : split + POINTS_COMPARED],
-            )
-        }
         finding = Finding(
             **series._asdict(),
             series=series.id,
@@ -157,7 +147,7 @@ class Detector:
             commit=line.sha(points[index].position),
             last_before=line.sha(points[earliest - 1].position) if earliest > 0 else None,
             first_after=line.sha(points[latest].position),
-            environment=list(environment.values()),
+            environment=[] if kind == "drift" else lasting_changes(self.timeline, points, earliest, latest),
             recovered_at=None if recovered is None else line.sha(points[recovered].position),
             **told,
         )

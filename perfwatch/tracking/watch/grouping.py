@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from perfwatch.model.alert import Evidence, Finding
+from perfwatch.model.verdict import Verdict
 from perfwatch.report.alerts import summary_of
 from perfwatch.store.findings import StoredFinding
 from perfwatch.tracking.timeline import Line, Timeline
@@ -45,8 +46,7 @@ class Group:
             (each.finding for each in self.members), key=lambda f: (-f.urgency, f.case, f.testbed)
         )
         line, commit = self.line, self.line.commits[self.position]
-        # What is over its budget from its first result, or drifts, or is silent, has no commit to blame.
-        blamed = self.family == "commit" and any(f.last_before and not _is_repriced(f) for f in findings)
+        blamed = any(map(_blames_a_commit, findings))
         suspects = range(self.first, self.last + 1) if blamed else range(0)
         facts = {(c.fact, c.before, c.after): c for finding in findings for c in finding.environment}
         environment = list(facts.values())[:MOST_FACTS_LISTED]
@@ -56,7 +56,9 @@ class Group:
             branch=line.branch,
             subject=commit.subject,
             time=commit.time,
+            kind=findings[0].kind,
             verdict=findings[0].verdict,
+            bad=findings[0].is_bad,
             summary=summary_of(findings, environment),
             counts=Counter(finding.verdict for finding in findings),
             last_before=line.sha(self.first - 1) if self.first else None,
@@ -67,8 +69,10 @@ class Group:
         )
 
 
-def _is_repriced(finding: Finding) -> bool:
-    return finding.kind == "budget" and finding.reason is not None
+def _blames_a_commit(finding: Finding) -> bool:
+    """Not a drift or a silence, nor a budget that was broken from the start or by a new price."""
+    changed_by_code = finding.last_before is not None and finding.verdict is not Verdict.CHANGED
+    return _FAMILIES[finding.kind] == "commit" and changed_by_code
 
 
 def span_of(finding: Finding, line: Line) -> tuple[int, int] | None:

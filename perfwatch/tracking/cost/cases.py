@@ -8,8 +8,8 @@ from functools import cached_property
 
 from perfwatch.analysis.pricing import Tariff
 from perfwatch.model.cost import CaseCost, CostPoint, UnitCost
-from perfwatch.tracking.cost_meter import Meter, meter_of
-from perfwatch.tracking.price_book import NoCostError, PriceBook, today
+from perfwatch.tracking.cost.meter import Meter, meter_of
+from perfwatch.tracking.cost.price_book import NoCostError, PriceBook, today
 from perfwatch.tracking.timeline import CaseHistory, Point, Timeline, Track, TrackedCase, is_named
 
 _SERVING_UNITS = {"tokens/s", "requests/s", "J/request"}

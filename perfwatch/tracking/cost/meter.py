@@ -8,7 +8,7 @@ from functools import cached_property
 
 from perfwatch.analysis.pricing import Tariff
 from perfwatch.model.traffic import Counted
-from perfwatch.tracking.price_book import NoCostError
+from perfwatch.tracking.cost.price_book import NoCostError
 from perfwatch.tracking.timeline import CaseHistory, Point
 
 Formula = dict[str, int]  # a product of metrics, each to the power 1 or −1

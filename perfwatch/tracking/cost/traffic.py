@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from perfwatch.errors import ConflictError
 from perfwatch.model.fields import case_key
 from perfwatch.model.traffic import COUNTED, Portion, Traffic, TrafficRequest, WeightRequest
-from perfwatch.tracking.cost_meter import Meter, meter_of
+from perfwatch.tracking.cost.meter import Meter, meter_of
 from perfwatch.tracking.timeline import Timeline, TrackedCase, is_named
 
 MOST_NAMES_SHOWN = 5

@@ -9,11 +9,11 @@ from perfwatch.model.alert import Finding, Impact
 from perfwatch.model.traffic import Portion
 from perfwatch.store import prices, traffic
 from perfwatch.store.database import Connection
-from perfwatch.tracking.cost_meter import Meter, meter_of
-from perfwatch.tracking.impact import impact_of
-from perfwatch.tracking.price_book import NoCostError, PriceBook
+from perfwatch.tracking.cost.impact import impact_of
+from perfwatch.tracking.cost.meter import Meter, meter_of
+from perfwatch.tracking.cost.price_book import NoCostError, PriceBook
+from perfwatch.tracking.cost.traffic import tracked
 from perfwatch.tracking.timeline import CaseHistory, Timeline, Track, TrackedCase
-from perfwatch.tracking.traffic import tracked
 
 PRICE_CHANGED = "the price changed"
 NO_TRAFFIC = "no traffic is set"

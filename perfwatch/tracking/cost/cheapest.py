@@ -8,7 +8,7 @@ from typing import get_args
 from perfwatch.model.cost import Candidate, Cheapest, Objective, Observed, Outcome, Per
 from perfwatch.model.series import Standing
 from perfwatch.report.numbers import quantity
-from perfwatch.tracking.case_costs import CostedCase
+from perfwatch.tracking.cost.cases import CostedCase
 
 
 def cheapest_within(

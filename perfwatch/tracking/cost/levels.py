@@ -11,7 +11,7 @@ from perfwatch.analysis import Change, find_changes, find_drifts
 from perfwatch.model.alert import State
 from perfwatch.model.cost import Cause
 from perfwatch.tracking.timeline import Point, Timeline, values_of
-from perfwatch.tracking.watch.environment import POINTS_COMPARED, lasting_changes
+from perfwatch.tracking.watch.environment import lasting_changes
 
 FEWEST_POINTS_IN_A_DRIFTING_MONTH = 3
 
@@ -85,14 +85,7 @@ class Leveller:
         )
         if state == "false_alarm":
             return None
-        facts = {
-            change.fact
-            for at in range(earliest, step.latest + 1)
-            for change in lasting_changes(
-                self.timeline, points[max(0, at - POINTS_COMPARED) : at], points[at : at + POINTS_COMPARED]
-            )
-        }
-        if facts:
+        if facts := [each.fact for each in lasting_changes(self.timeline, points, earliest, step.latest)]:
             return Blame("environment", detail=f"{', '.join(sorted(facts)[:5])} changed")
         if state == "machine_change":
             return Blame("environment", detail="triaged as a machine change")

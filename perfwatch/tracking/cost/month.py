@@ -14,10 +14,10 @@ from perfwatch.model.cost import LevelChange, MonthlyCost, MonthlyPortion, Split
 from perfwatch.model.traffic import Portion
 from perfwatch.store.alerts import states_by_commit
 from perfwatch.store.database import Connection
-from perfwatch.tracking.cost_levels import Level, Leveller, level_on
-from perfwatch.tracking.cost_meter import NO_ENERGY, Meter
-from perfwatch.tracking.costs import NO_TRAFFIC, Pricing
-from perfwatch.tracking.price_book import NoCostError, PriceBook, today
+from perfwatch.tracking.cost.levels import Level, Leveller, level_on
+from perfwatch.tracking.cost.meter import NO_ENERGY, Meter
+from perfwatch.tracking.cost.price_book import NoCostError, PriceBook, today
+from perfwatch.tracking.cost.pricing import NO_TRAFFIC, Pricing
 from perfwatch.tracking.timeline import Timeline
 
 ASSUMPTIONS = (

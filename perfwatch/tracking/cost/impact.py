@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from perfwatch.analysis.pricing import JOULES_A_KWH
 from perfwatch.model.alert import Finding, Impact
 from perfwatch.model.traffic import Portion
-from perfwatch.tracking.cost_meter import NO_ENERGY, Formula, Meter, evaluate
-from perfwatch.tracking.price_book import NoCostError, PriceBook, today
+from perfwatch.tracking.cost.meter import NO_ENERGY, Formula, Meter, evaluate
+from perfwatch.tracking.cost.price_book import NoCostError, PriceBook, today
 
 LEVEL_COMMITS = 5  # enough to outvote a spike, and few enough to lie after the step before
 

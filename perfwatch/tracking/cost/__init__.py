@@ -1,0 +1,1 @@
+"""Prices and traffic, applied to history whenever someone asks."""
