@@ -94,12 +94,14 @@ def describe_place(alert: Alert) -> str:
 
 
 def describe_impact(impact: Impact) -> str | None:
+    if not (impact.dollars_per_month or impact.kwh_per_month):
+        return None
     figures = []
     if (dollars := impact.dollars_per_month) is not None:
         figures.append(f"{'−' if dollars < 0 else '+'}${abs(dollars):,.2f}")
     if (energy := impact.kwh_per_month) is not None:
         figures.append(f"{'−' if energy < 0 else '+'}{abs(energy):,.1f} kWh")
-    return f"{' and '.join(figures)} a month, modelled" if figures else None
+    return f"{' and '.join(figures)} a month, modelled"
 
 
 def change_cells(finding: Finding) -> tuple[str, ...]:
