@@ -3,14 +3,16 @@
 import math
 from bisect import bisect_right
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from perfwatch.analysis.contrast import CONTEXT, SHORTEST_STRETCH, evidence, inflation
+from perfwatch.analysis.leaps import find_leaps
 from perfwatch.analysis.levels import Floats, History, as_history, deviation, median
-from perfwatch.analysis.ramps import abruptness
-from perfwatch.analysis.steps import Place, locate, shift
+from perfwatch.analysis.ramps import abruptness, stairs_lead
+from perfwatch.analysis.steps import Place, level_commits, locate, shift
 from perfwatch.analysis.stretches import divide
 from perfwatch.analysis.verdicts import DEFAULT_THRESHOLD
 
@@ -23,14 +25,16 @@ _AGES = [age for age in sorted({round(SHORTEST_STRETCH * 1.2**n) for n in range(
 # stretches more commits tell little, and it need only not lose.
 _STRETCH_LENGTHS = (10, 40)
 _NEEDED_LEADS = (5.0, -4.0)
-_SMALL_STEP = 0.03  # the start of a gentle ramp can pass for a step smaller than this
+_SMALL_STEP = 0.025  # the start of a gentle ramp can pass for a step smaller than this
 _SMALL_STEP_CAUTION = 2.0  # times the lead
+_SURE_LEAD = 20.0  # with less, a step is also weighed together with its neighbours
+_STAIRS_LEAD = 8.0  # what two steps gain over a ramp merely by being placed where noise suits them
 _RAMP_LEAD = 12.0  # beaten by this much, a boundary is part of a slide and not even a suspicion
 
 # The latest 1, 2, 3 or 4 commits are suspect if no more than this share of earlier ones went as far.
 _FRESH_SHARES = (0.01, 0.05, 0.12, 0.2)
 _FRESH_DEVIATIONS = 3.0
-_LARGEST_LOG_RATIO = 200.0  # keeps an absurd change finite, and so valid JSON
+_LARGEST_LOG_RATIO = 200.0  # beyond this, one level is as good as zero
 
 
 @dataclass(frozen=True)
@@ -54,17 +58,23 @@ def find_changes(values: ArrayLike, *, threshold: float = DEFAULT_THRESHOLD) -> 
         raise ValueError("threshold cannot be negative")
     history = as_history(values)
     logs = history.logs
-    edges = [0, *divide(logs, _SUSPECTED_EVIDENCE), len(logs)]
+    leaps = set(find_leaps(logs))
+    edges = [0]
+    for start, end in pairwise([0, *sorted(leaps), len(logs)]):
+        edges += [*(start + index for index in divide(logs[start:end], _SUSPECTED_EVIDENCE)), end]
+
     changes = []
     for i in range(1, len(edges) - 1):
-        start, end = max(edges[i - 1], edges[i] - CONTEXT), min(edges[i + 1], edges[i] + CONTEXT)
-        inflated = inflation(logs[start : edges[i]], logs[edges[i] : end])
-        place = locate(logs, start, edges[i], end, inflated)
+        index, is_leap = edges[i], edges[i] in leaps
+        start, end = max(edges[i - 1], index - CONTEXT), min(edges[i + 1], index + CONTEXT)
+        inflated = inflation(logs[start:index], logs[index:end])
+        place = Place(index, index, index) if is_leap else locate(logs, start, index, end, inflated)
         edges[i] = place.likeliest
         change = _describe(history, start, place, end, inflated)
-        pair, index = logs[start:end], place.likeliest - start
-        if _exceeds(change, threshold) and abruptness(pair, index)[1] > -_RAMP_LEAD:
-            changes.append(replace(change, settled=_has_settled(pair, index)))
+        if _exceeds(change, threshold):
+            settled = is_leap or _judge(logs, edges, i, start, end)
+            if settled is not None:
+                changes.append(replace(change, settled=settled))
 
     start = max(edges[-2], len(logs) - CONTEXT)
     if fresh := _fresh_commits(logs[start:]):
@@ -73,6 +83,17 @@ def find_changes(values: ArrayLike, *, threshold: float = DEFAULT_THRESHOLD) -> 
         if _exceeds(change, threshold):
             changes.append(change)
     return changes
+
+
+def _judge(logs: Floats, edges: list[int], i: int, start: int, end: int) -> bool | None:
+    """Whether boundary i is a settled step; None if it is only a point on a slide."""
+    pair, index = logs[start:end], edges[i] - start
+    lead_over_open, lead_over_all = abruptness(pair, index)
+    if lead_over_all < -_RAMP_LEAD:
+        return None
+    if lead_over_open < _SURE_LEAD and _is_stair(logs, edges, i):
+        return False
+    return _has_settled(pair, index)
 
 
 def _exceeds(change: Change, threshold: float) -> bool:
@@ -99,6 +120,17 @@ def _has_settled(logs: Floats, index: int) -> bool:
     return False
 
 
+def _is_stair(logs: Floats, edges: list[int], i: int) -> bool:
+    """Whether boundary i and a neighbour are one slow slide, which noise hides in any two stretches."""
+    for first in range(max(i - 2, 0), min(i, len(edges) - 3)):
+        a, b, c, d = edges[first : first + 4]
+        stretches = logs[max(a, b - CONTEXT) : b], logs[b:c], logs[c : min(d, c + CONTEXT)]
+        low, mid, high = map(median, stretches)
+        if (mid - low) * (high - mid) > 0 and stairs_lead(*stretches) < _STAIRS_LEAD:
+            return True
+    return False
+
+
 def _fresh_commits(logs: Floats) -> int:
     """How many of the latest commits stand apart together, while too few to make a stretch."""
     for count in range(min(len(_FRESH_SHARES), len(logs) - SHORTEST_STRETCH), 0, -1):
@@ -117,18 +149,19 @@ def _fresh_commits(logs: Floats) -> int:
 
 def _describe(history: History, start: int, place: Place, end: int, inflated: float = 1.0) -> Change:
     """As a suspicion."""
-    old, new = history.values[start : place.likeliest], history.values[place.likeliest : end]
+    at = place.likeliest
+    old = history.values[at - level_commits(history.logs[start:at][::-1]) : at]
+    new = history.values[at : at + level_commits(history.logs[at:end])]
     before, after = median(old), median(new)
     change, interval = None, None
     if (sign := np.sign(before)) and sign == np.sign(after):
         sizes = shift(np.log(sign * old[sign * old > 0]), np.log(sign * new[sign * new > 0]), inflated)
-        ratio, low, high = (
-            math.exp(min(max(size, -_LARGEST_LOG_RATIO), _LARGEST_LOG_RATIO)) for size in sizes
-        )
-        if not math.isclose(after, before * ratio):  # else keep the exact value
-            after = before * ratio
-        change = after / before - 1
-        interval = (min(low - 1, change), max(high - 1, change))
+        if max(map(abs, sizes)) < _LARGEST_LOG_RATIO and 0 < abs(before) * math.exp(sizes[0]) < math.inf:
+            ratio, low, high = map(math.exp, sizes)
+            if not math.isclose(after, before * ratio):  # else keep the exact value
+                after = before * ratio
+            change = after / before - 1
+            interval = (min(low - 1, change), max(high - 1, change))
     # A commit without a value, just before the step, may be the one that made it.
     earliest = int(history.indexes[place.earliest - 1]) + 1
     index, latest = int(history.indexes[place.likeliest]), int(history.indexes[place.latest])

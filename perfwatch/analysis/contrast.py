@@ -9,7 +9,7 @@ from perfwatch.analysis.levels import Floats, deviation, middle, ranks
 SHORTEST_STRETCH = 4  # up to three odd values in a row are spikes
 CONTEXT = 300  # commits on each side; more would add time and little power
 
-# Ranks cannot tell a leap from a nudge, so in a short history they are never sure. A leap of this many
+# Ranks cannot tell a shove from a nudge, so in a short history they are never sure. A shift of this many
 # deviations is conclusive, provided that the longer stretch hardly ever visits the other's level.
 _CLEAR_DEVIATIONS = 7.0
 _CLEAR_EVIDENCE = 15.0
@@ -33,9 +33,10 @@ def evidence(before: Floats, after: Floats) -> float:
     if len(shorter) < 2 * SHORTEST_STRETCH and len(shorter) - strays_in_shorter < SHORTEST_STRETCH:
         return 0.0
     ranked = _ranked_evidence(shorter, longer) / inflation(before, after)
+    if ranked >= _CLEAR_EVIDENCE:
+        return ranked
     is_clear = (
-        ranked < _CLEAR_EVIDENCE
-        and strays_in_shorter <= _STRAYS_IN_SHORTER * len(shorter)
+        strays_in_shorter <= _STRAYS_IN_SHORTER * len(shorter)
         and np.count_nonzero((longer - halfway) * distance >= 0) <= _STRAYS_IN_LONGER * len(longer)
         and abs(distance)
         > _CLEAR_DEVIATIONS * deviation(np.concatenate((shorter - middle(shorter), longer - middle(longer))))

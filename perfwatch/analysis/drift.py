@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from perfwatch.analysis.changes import Change
-from perfwatch.analysis.levels import RESOLUTION, Floats, as_history
-from perfwatch.analysis.ramps import SHORTEST_RAMP, Ramp, fit_ramp
+from perfwatch.analysis.levels import RESOLUTION, Floats, as_history, median, normal_scores
+from perfwatch.analysis.ramps import SHORTEST_RAMP, Ramp, fit_ramp, ramp_shape
 from perfwatch.analysis.smoothing import MEDIAN_WIDTH, running_levels, running_medians, without_spikes
 
 DEFAULT_LIMIT = 0.03
@@ -22,6 +23,8 @@ _GRADUAL_LEAD = 12.0  # of a ramp over a step, which may have gone unnoticed or 
 _LOOK_SPACING = 0.15  # a movement that looks like a step is looked at again when this much older
 _SAME_LEVEL = 1 / 3  # of the limit
 _SHORTEST_REST = 100  # flat commits that end a slide
+_FEWEST_RECENT = 16  # commits that a fitted final level is checked against
+_LARGEST_LOG = 709.0  # of a finite float
 _RETREAT_ERRORS = 5.0  # standard errors short of its furthest level, where a slide has turned back
 
 
@@ -84,7 +87,7 @@ def find_drifts(
 
 
 def _exp(log: float) -> float:
-    return math.exp(min(log, 709))
+    return math.exp(min(log, _LARGEST_LOG))
 
 
 @dataclass(frozen=True)
@@ -101,10 +104,10 @@ class _Search:
             returned = self._return(crossing, early, last)
             stop = returned or last
             rest = None if self.pinned else self._rest(crossing, early.start, stop)
-            ramp = self._fit(first, self._turn(crossing, rest or stop))
+            size = self._final_level(first, self._turn(crossing, rest or stop), crossing.width) - early.level
             # In hindsight, some crossings were a passing wave.
-            if crossing.direction * ramp.size > self.limit:
-                yield replace(ramp, start=min(ramp.start, crossing.at)), crossing.at, returned
+            if crossing.direction * size > self.limit:
+                yield replace(early, size=size), crossing.at, returned
             if rest:
                 # Movement the other way is this slide's recovery, and not another slide.
                 yield from self.slides(rest - _SHORTEST_REST // 2, stop, crossing.direction)
@@ -119,7 +122,11 @@ class _Search:
             previous = crossing.at
             if crossing.at >= due:
                 ramp = self._fit(first, crossing.at + 1)
-                if ramp.lead > _GRADUAL_LEAD and crossing.direction * ramp.size > self.limit:
+                if (
+                    ramp.lead > _GRADUAL_LEAD
+                    and crossing.direction * ramp.size > self.limit
+                    and crossing.direction * self._trend(ramp, first, crossing.at + 1) > _CONCLUSIVE_SCORE
+                ):
                     return crossing, ramp
                 due = crossing.at + int(_LOOK_SPACING * (crossing.at - since))
         return None
@@ -157,7 +164,32 @@ class _Search:
 
     def _fit(self, first: int, last: int) -> Ramp:
         ramp = fit_ramp(without_spikes(self.logs[first:last]))
-        return replace(ramp, start=first + ramp.start)
+        return replace(ramp, start=first + ramp.start, end=first + ramp.end)
+
+    def _final_level(self, first: int, last: int, width: int) -> float:
+        """From a ramp through as much of first..last as one ramp describes; a slide may pause and go on."""
+        recent = np.arange(max(last - max(2 * width, _FEWEST_RECENT), first), last)
+        while True:
+            ramp = self._fit(first, last)
+            misses = self.logs[recent] - ramp.level - ramp.size * ramp_shape(recent, ramp.start, ramp.end)
+            first = (first + last) // 2
+            if abs(median(misses)) < _SAME_LEVEL * self.limit or first > recent[0]:
+                return ramp.level + ramp.size
+
+    def _trend(self, ramp: Ramp, first: int, last: int) -> float:
+        """The score of a rank test for following the ramp between steps.
+
+        Neither a run of luck in a second mode, nor the summed errors in many steps' sizes, passes it.
+        """
+        edges = (first + 1 + np.flatnonzero(np.diff(self.steps[first:last]))).tolist()
+        covariance = variance = 0.0
+        for start, end in pairwise([first, *edges, last]):
+            shape = ramp_shape(np.arange(start, end), ramp.start, ramp.end)
+            if shape[0] != shape[-1]:
+                scores = normal_scores(self.logs[start:end])
+                covariance += float(scores @ shape)
+                variance += float(scores @ scores * shape.var())
+        return covariance / math.sqrt(variance) if variance else 0.0
 
     def _progress(self, logs: Floats, crossing: _Crossing, last: int) -> Floats:
         """Element i is the level, in the slide's direction, of the window that ends at crossing.at + i."""
@@ -166,7 +198,9 @@ class _Search:
 
     def _return(self, crossing: _Crossing, ramp: Ramp, last: int) -> int | None:
         """A step that undoes the slide counts, so here the steps since its start are put back in."""
-        actual = self.logs + self.steps - self.steps[ramp.start] - ramp.level
+        # One that came before the slide was conclusive only hid it, and is no cure.
+        bases = self.steps[[0 if self.pinned else ramp.start, crossing.at]]
+        actual = self.logs + self.steps - bases[(crossing.direction * bases).argmin()] - ramp.level
         near = _SAME_LEVEL * self.limit
         is_back = self._progress(actual, crossing, last)[1:] <= near
         if not is_back.any():

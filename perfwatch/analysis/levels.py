@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
 
 Floats = NDArray[np.float64]
 
@@ -69,6 +70,13 @@ def ranks(values: Floats) -> NDArray[np.intp]:
     doubled = np.empty(len(values), dtype=np.intp)
     doubled[order] = ordered.searchsorted(ordered, "left") + ordered.searchsorted(ordered, "right") - 1
     return doubled
+
+
+def normal_scores(values: Floats) -> Floats:
+    """Centred normal quantiles in the values' order, so that no tail or mode weighs more than its rank."""
+    scores: Floats = ndtri((ranks(values) + 1) / (2 * len(values)))
+    scores -= scores.sum() / len(values)
+    return scores
 
 
 def running_sums(values: Floats) -> Floats:

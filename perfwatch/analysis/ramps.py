@@ -13,18 +13,20 @@ from numpy.typing import NDArray
 from perfwatch.analysis.contrast import inflation
 from perfwatch.analysis.levels import RESOLUTION, Floats, deviation, median, running_sums
 
-SHORTEST_RAMP = 10  # commits; a quicker move is a step, though several commits may share the blame
+SHORTEST_RAMP = 6  # commits; a quicker move is a step, though several commits may share the blame
 _SHORTEST_OPEN_RAMP = 4  # one that is still under way may yet grow long
 _AGE_PER_WIDTH = 5  # a move spread over a few commits is a step once it has lain still this much longer
 _CLIPPED_AT = 2.0  # deviations beyond both levels, so that spikes decide nothing
 _PARAMETERS = 3  # two levels and a place
 _REACHES = np.array(sorted({round(1.35**power) - 1 for power in range(40)}))  # of ramps, from a step
+_BEND_COST = 4.0  # in lead; or noise would shave the ends off a slide that fills the history
 _GRID = 32  # starts and ends tried in each pass of a search
 
 
 @dataclass(frozen=True)
 class Ramp:
     start: int
+    end: int
     level: float  # before the start
     size: float
     lead: float  # over the best step
@@ -33,11 +35,7 @@ class Ramp:
 def abruptness(logs: Floats, index: int) -> tuple[float, float]:
     """The lead of a step at `index` over ramps that may go on beyond either end of `logs`, then over all."""
     count = len(logs)
-    sides = [(median(side), side) for side in (logs[:index], logs[index:])]
-    bands = [(level, _CLIPPED_AT * deviation(side - level)) for level, side in sides]
-    clipped = logs.clip(
-        min(level - half for level, half in bands), max(level + half for level, half in bands)
-    )
+    clipped = _clipped(logs[:index], logs[index:])
     starts = np.append(index - _REACHES[: _REACHES.searchsorted(index - 1)], 1)[:, None]
     ends = np.append(index + _REACHES[: _REACHES.searchsorted(count - 1 - index)], count - 1)
     misfits, widths = _misfits(clipped, starts, ends), ends - starts + 1
@@ -49,6 +47,17 @@ def abruptness(logs: Floats, index: int) -> tuple[float, float]:
     return _lead(step, open_ramp, count), _lead(step, any_ramp, count)
 
 
+def stairs_lead(*stretches: Floats) -> float:
+    """The lead of a level for each stretch over one ramp through them all."""
+    clipped = _clipped(*stretches)
+    count = len(clipped)
+    edges = np.cumsum([len(stretch) for stretch in stretches[:-1]])
+    starts = np.linspace(1, edges[0], _GRID // 2).astype(np.intp)[:, None]
+    ends = np.linspace(edges[-1], count - 1, _GRID // 2).astype(np.intp)
+    ramp = _misfits(clipped, starts, ends).min()
+    return _lead(sum(float(part.var()) * len(part) for part in np.split(clipped, edges)), ramp, count)
+
+
 def fit_ramp(logs: Floats) -> Ramp:
     """The best ramp of any width, sought on ever finer grids."""
     count = len(logs)
@@ -58,19 +67,34 @@ def fit_ramp(logs: Floats) -> Ramp:
         offsets = spacing * np.arange(-_GRID // 2, _GRID // 2 + 1)
         starts = (start + offsets).clip(1, count - 1)[:, None]
         ends = np.maximum((end + offsets).clip(1, count - 1), starts)
-        row, column = divmod(int(_misfits(logs, starts, ends).argmin()), len(offsets))
+        bends = (starts > 1).astype(int) + (ends < count - 1)
+        costs = _misfits(logs, starts, ends) * (1 + _BEND_COST * bends / count)
+        row, column = divmod(int(costs.argmin()), len(offsets))
         start, end = int(starts[row, 0]), int(ends[row, column])
         reach = 2 * spacing if spacing > 1 else 0
 
-    shape = ((np.arange(count) - start + 1) / (end - start + 1)).clip(0, 1)
+    shape = ramp_shape(np.arange(count), start, end)
     centred = shape - shape.mean()
     size = float(centred @ logs / (centred @ centred))
     level = float(logs.mean() - size * shape.mean())
     if end - start + 1 < SHORTEST_RAMP:
-        return Ramp(start, level, size, lead=0.0)
+        return Ramp(start, end, level, size, lead=0.0)
     residuals, places = logs - level - size * shape, np.arange(1, count)
     lead = _lead(float(residuals @ residuals), _misfits(logs, places, places).min(), count)
-    return Ramp(start, level, size, lead / inflation(np.rint(residuals / RESOLUTION)))
+    return Ramp(start, end, level, size, lead / inflation(np.rint(residuals / RESOLUTION)))
+
+
+def ramp_shape(commits: NDArray[np.intp], start: int, end: int) -> Floats:
+    """From 0 before `start` to 1 at `end`."""
+    return ((commits - start + 1) / (end - start + 1)).clip(0, 1)
+
+
+def _clipped(*stretches: Floats) -> Floats:
+    levels = np.array([median(stretch) for stretch in stretches])
+    margins = _CLIPPED_AT * np.array(
+        [deviation(s - level) for s, level in zip(stretches, levels, strict=True)]
+    )
+    return np.concatenate(stretches).clip(min(levels - margins), max(levels + margins))
 
 
 def _misfits(logs: Floats, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> Floats:

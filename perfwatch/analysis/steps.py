@@ -14,6 +14,9 @@ _REACH_PER_VARIANCE = 30  # doubt about the place grows as (noise ÷ step)²
 _GAP_QUANTILE = 0.3  # of the distances between neighbours: low enough to lie within one mode
 _BANDWIDTH_PER_GAP = 2.5
 _BANDWIDTH_PER_STEP = 0.02  # the least, for values without noise
+_NEAREST = 5  # commits that stand for a sliding stretch
+_SLID_MOVES = 1.0  # typical moves between commits, by which all of them miss the stretch's level
+_MOVES_CONTEXT = 30  # commits that say what a typical move is
 _SUREST_POINT = 8.0  # log odds; any one value may be a spike
 _LEFT_OUT = 0.01  # of the probability, at each end of the plausible range
 
@@ -43,6 +46,17 @@ def _thinned(values: Floats) -> Floats:
     if len(values) <= _MOST_QUANTILES:
         return values
     return np.sort(values)[np.arange(1, 2 * _MOST_QUANTILES, 2) * len(values) // (2 * _MOST_QUANTILES)]
+
+
+def level_commits(outwards: Floats) -> int:
+    """How many commits beside a step show its level there: all of them, unless they slide away from it."""
+    if len(outwards) < 2 * _NEAREST:
+        return len(outwards)
+    nearest, level = outwards[:_NEAREST], median(outwards)
+    distance = max(nearest.min() - level, level - nearest.max())
+    moves = np.diff(outwards[:_MOVES_CONTEXT])
+    has_slid = distance > _SLID_MOVES * math.sqrt(moves @ moves / len(moves))
+    return _NEAREST if has_slid else len(outwards)
 
 
 def locate(logs: Floats, start: int, index: int, end: int, inflation: float) -> Place:

@@ -4,10 +4,9 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtri
 
 from perfwatch.analysis.contrast import CONTEXT, SHORTEST_STRETCH, evidence
-from perfwatch.analysis.levels import RESOLUTION, Floats, median, ranks, running_sums
+from perfwatch.analysis.levels import RESOLUTION, Floats, median, normal_scores, running_sums
 
 # A proposal's squared score must pass this multiple of log(count), about what noise reaches somewhere,
 _NOISE_SCORE = 2.6
@@ -62,8 +61,7 @@ def _best_cuts(logs: Floats) -> list[int]:
     count = len(logs)
     if count < 2 * SHORTEST_STRETCH:
         return []
-    scores = ndtri((ranks(logs) + 1) / (2 * count))
-    scores -= scores.sum() / count
+    scores = normal_scores(logs)
     variance = float(scores @ scores) / (count - 1)
     if variance < RESOLUTION:
         return []
