@@ -1,5 +1,7 @@
 """The `perfwatch` command. Each command imports its work when it runs, so that `--help` stays quick."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -62,4 +64,6 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
     app(prog_name="perfwatch")

@@ -174,10 +174,12 @@ class Revision:
         repository = self.repository
         described = repository.git("log", "-1", "--no-show-signature", "--format=%cI %s", self.sha, "--")
         time, _, subject = described.partition(" ")
-        chain = repository.git("rev-list", "--first-parent", f"-{ANCESTORS_RECORDED + 1}", self.sha, "--")
+        chain = repository.git("rev-list", "--first-parent", f"-{ANCESTORS_RECORDED}", self.sha, "--").split()
+        # A shallow clone lists no parent of its oldest commit, though the commit itself names one.
+        parent = re.match(r"tree \w+\nparent (\w+)", repository.git("cat-file", "commit", chain[-1]))
         return Commit(
             sha=self.sha,
-            ancestors=chain.split()[1:],
+            ancestors=[*chain[1:], *(parent.groups() if parent else ())],
             branch=self._branch(),
             time=datetime.fromisoformat(time),
             subject=storable(subject, LONGEST_NAME),

@@ -49,6 +49,11 @@ def _as_text(value: object) -> object:
     return str(value) if value is None or isinstance(value, bool) else _number_as_text(value)
 
 
+def _whole(value: object) -> object:
+    """In JSON, 2.0 is an integer too."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _text(shortest: int, longest: int, *also: str) -> WithJsonSchema:
     """Tells the API's schema what the validators here hold to, and which other types become text."""
     text = {"type": "string", "minLength": shortest, "maxLength": longest, "pattern": r"^[^\x00]*$"}
@@ -64,7 +69,8 @@ Scalar = Annotated[Text, BeforeValidator(_as_text), _text(0, LONGEST_TEXT, "numb
 Label = Annotated[Name, BeforeValidator(_number_as_text), _text(1, LONGEST_NAME, "number")]
 Sha = Annotated[str, AfterValidator(_full_hash), WithJsonSchema({"type": "string", "pattern": _FULL_HASH})]
 Value = Annotated[float, Field(strict=True)]
-Count = Annotated[int, Field(ge=0, le=1_000_000)]
+Whole = BeforeValidator(_whole)
+Count = Annotated[int, Field(ge=0, le=1_000_000), Whole]
 Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 _NAMES_ONLY = Field(json_schema_extra={"additionalProperties": False})  # no key outside Name's pattern
 Params = Annotated[dict[Name, Scalar], Field(max_length=50), _NAMES_ONLY]

@@ -17,6 +17,7 @@ from perfwatch.model.fields import (
     Sha,
     Text,
     Value,
+    Whole,
     case_key,
     case_name,
 )
@@ -59,7 +60,9 @@ class Testbed(Document):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     accelerator: Name | None = None
-    count: int = Field(default=1, ge=1, le=1_000_000, description="How many accelerators were used.")
+    count: Annotated[int, Field(ge=1, le=1_000_000), Whole] = Field(
+        default=1, description="How many accelerators were used."
+    )
     cpu: Name | None = None
     name: Name | None = Field(default=None, description="Replaces the label made from the hardware.")
 

@@ -69,6 +69,11 @@ def test_a_fault_is_named_with_its_line(read, text, cause):
         read(text)
 
 
+def test_a_whole_number_may_have_a_point(read):
+    (only,) = read(json.dumps(document(testbed={"accelerator": "H100", "count": 2.0})))
+    assert only.testbed.label == "2 × H100"
+
+
 def test_another_encoding_is_not_guessed_at(read):
     with pytest.raises(InvalidError, match="UTF-8"):
         read(LINES, "cp1252")

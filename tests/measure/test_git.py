@@ -94,3 +94,11 @@ def test_the_default_branch_is_the_remotes_head_where_that_is_known(project):
     assert project.repository.default_branch is None
     project.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/stable/1")
     assert project.repository.default_branch == "stable/1"
+
+
+def test_a_detached_clone_of_depth_one_still_links_its_commit_to_its_parent(project, tmp_path):
+    parent, _ = project.commit({"a": "1"}), project.commit({"a": "2"})
+    project.git("clone", "--quiet", "--depth=1", project.root.as_uri(), str(tmp_path / "ci"))
+    clone = Repository(tmp_path / "ci")
+    clone.git("switch", "--quiet", "--detach")
+    assert clone.revision("HEAD").commit().ancestors == [parent]

@@ -1,8 +1,13 @@
 """The service as a whole: its background work, restarts, crowds and limits."""
 
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import pytest
+
+from perfwatch.errors import StorageError
 from perfwatch.server.bodies import LARGEST_EDIT
+from perfwatch.tracking.client import RATE_LIMIT_WAITS, Client
 from tests.fixtures.documents import sha
 from tests.fixtures.history import PROJECT, noisy, runs_of
 from tests.fixtures.project import wait_until
@@ -46,7 +51,7 @@ def test_after_a_kill_two_replicas_raise_and_send_one_alert(postgres, tmp_path_f
             assert "Traceback" not in second.log.read_text() + third.log.read_text()
 
 
-def test_a_caller_past_the_rate_is_told_when_to_return_and_others_go_on(tmp_path):
+def test_a_caller_past_the_rate_is_told_when_to_return_and_others_go_on(tmp_path, monkeypatch):
     with (
         serving(f"sqlite:///{tmp_path / 'results.db'}", tmp_path, requests_per_minute="3") as server,
         server.client(PROJECT) as greedy,
@@ -61,6 +66,13 @@ def test_a_caller_past_the_rate_is_told_when_to_return_and_others_go_on(tmp_path
         ]
         assert guesses == [401, 401, 401, 429]
         assert (other.get("/api/v1/projects").status_code, greedy.get("/healthz").status_code) == (200, 200)
+
+        waits = []
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr("perfwatch.tracking.client.time", SimpleNamespace(sleep=waits.append))
+        with pytest.raises(StorageError, match="429"):
+            Client(server.url, None).request("GET", "projects", dict)
+        assert len(waits) == RATE_LIMIT_WAITS
 
 
 def test_an_edit_past_the_size_or_nesting_limit_is_refused(client, project_name):
