@@ -95,13 +95,13 @@ class TestNoise:
     def test_a_spike_that_has_passed_is_no_longer_suspected(self):
         assert find_changes([100] * 20 + [130] + [100] * 20) == []
 
-    @pytest.mark.parametrize("name", STEADY_NOISES)
-    def test_unchanged_code_hardly_ever_raises_an_alarm(self, rng, name):
-        assert sum(len(settled(NOISES[name](rng, count))) for count in (30, 100, 300, 1000, 4000)) <= 1
+    def test_unchanged_code_raises_under_one_alarm_in_ten_thousand_commits(self, rng):
+        histories = [NOISES[name](rng, count) for name in STEADY_NOISES for count in (30, 100, 300, 3000)]
+        assert sum(len(settled(values)) for values in histories) < sum(map(len, histories)) / 10_000
 
     def test_recorded_kernels_raise_no_alarm_commit_by_commit(self):
         for name, groups in recorded_processes().items():
-            # The third case ran 1 to 2% slower in two groups in a row, which is a true shift.
+            # This RMSNorm ran 1 to 2% slower in two groups in a row, which is a true shift.
             if name not in (EAGER, "rmsnorm_8192x4096"):
                 assert not any(settled(groups.ravel()[:end]) for end in range(8, 129, 2)), name
 
