@@ -29,7 +29,7 @@ def isolated(request, tmp_path_factory, monkeypatch):
     """No test sees the user's settings, database or cache, and only those marked `gpu` see a GPU."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("PERFWATCH_", "GIT_", "SUITE_")):
+        if name.startswith(("PERFWATCH_", "GIT_", "GITHUB_", "SUITE_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PERFWATCH_DATABASE_URL", f"sqlite:///{home / 'perfwatch.db'}")
     monkeypatch.setenv("PERFWATCH_CACHE_DIR", str(home / "cache"))

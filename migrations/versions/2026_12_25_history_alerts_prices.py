@@ -21,7 +21,7 @@ def upgrade() -> None:
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("note", sa.Text(), nullable=True),
         sa.Column("link", sa.Text(), nullable=True),
-        sa.Column("announced", sa.SmallInteger(), nullable=False),
+        sa.Column("known", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name=op.f("fk_alerts_project_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_alerts")),
@@ -146,4 +146,5 @@ def upgrade() -> None:
         "projects", sa.Column("edited_at_revision", sa.Integer(), server_default="1", nullable=False)
     )
     op.add_column("runs", sa.Column("default_branch", sa.Text(), nullable=True))
+    op.add_column("runs", sa.Column("ancestors", sa.JSON(), nullable=True))
     op.add_column("tokens", sa.Column("name", sa.Text(), nullable=True))

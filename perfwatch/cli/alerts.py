@@ -44,6 +44,8 @@ def list_alerts(
             output.show(listing_lines(found))
         else:
             output.tell(f"No {f'{state} ' if state else ''}alerts. `perfwatch series` shows what is watched.")
+        if not found:
+            asking.warn_of_unwatched_history(archive, project)
 
 
 @app.command()

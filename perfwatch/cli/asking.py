@@ -51,6 +51,23 @@ def hand_down(context: typer.Context, project: str | None, as_json: bool) -> boo
     return context.invoked_subcommand is not None
 
 
+def warn_of_unwatched_history(archive: "Archive", project: str) -> None:
+    """As when the first run came from a feature branch, or the default branch was mistyped."""
+    from functools import partial
+
+    from perfwatch.tracking.archive import every
+    from perfwatch.tracking.operations.series import list_branches
+
+    branches = every(partial(archive.call, project, list_branches))
+    longest = max(branches, key=lambda branch: (branch.commits, branch.watched), default=None)
+    if longest and not longest.watched:
+        advice = "`perfwatch project set --default-branch` changes that"
+        output.tell(
+            f"The longest branch, {longest.name}, is not the default and raises no alerts; {advice}.",
+            "yellow",
+        )
+
+
 def show_as_json(answer: object) -> None:
     from pydantic_core import to_json
 

@@ -89,7 +89,7 @@ def _show_cases(
     if not found:
         return _tell_of_no_cases(case, testbed)
     output.show(cost_lines(found))
-    if not any(each.per_million_tokens or each.per_request for each in found):
+    if any("has no price" in (each.reason or "") for each in found):
         output.tell("`perfwatch price set` says what a testbed costs.", "dim")
     return None
 
@@ -135,6 +135,7 @@ def _show_month(archive: "Archive", project: str, month: str | None, form: str |
     render = {"markdown": as_markdown, "md": as_markdown, "csv": as_csv}.get((form or "markdown").lower())
     if render is None or (form and as_json):
         raise PerfwatchError("--format: give markdown or csv, or else --json")
+    archive.catch_up(project)  # the month heeds the alerts' triage
     answer = archive.call(project, costs.get_monthly_cost, month)
     if as_json:
         asking.show_as_json(answer)

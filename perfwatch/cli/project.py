@@ -108,3 +108,5 @@ def change(
             asking.show_as_json(changed)
         else:
             output.show(project_lines(changed, []))
+        if default_branch is not None:
+            asking.warn_of_unwatched_history(archive, project)

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +9,8 @@ from perfwatch.cli import options, output
 
 if TYPE_CHECKING:
     from perfwatch.tracking.running import Measured
+
+PULL_REQUEST_EVENTS = ("pull_request", "pull_request_target", "merge_group")
 
 
 def run(
@@ -22,6 +25,12 @@ def run(
     processes: Annotated[
         int, typer.Option(min=1, max=256, help="Trials of each case, rounded up to fours.")
     ] = 4,
+    history: Annotated[
+        bool | None,
+        typer.Option(
+            help="Let the runs enter history; by default, unless this is a pull request's workflow."
+        ),
+    ] = None,
     project: options.Project = None,
     build: options.Build = None,
     python: options.Python = None,
@@ -46,9 +55,18 @@ def run(
         choices, settings = Choices(repository, flags), Settings()
         price = choices.for_revision(wanted[-1]).gpu_hour_price
         archive = open_archive(settings, choices.project)
+        if history is None:
+            history = os.environ.get("GITHUB_EVENT_NAME") not in PULL_REQUEST_EVENTS
         with output.showing_progress() as progress:
             for measured in HistoryJob(
-                choices, selection, settings, archive, processes, force, progress
+                choices,
+                selection,
+                settings,
+                archive,
+                processes,
+                force,
+                progress,
+                "history" if history else "pull_request",
             ).measure(wanted):
                 try:
                     if measured.run:
@@ -91,6 +109,8 @@ def _show(measured: "Measured", price: float | None) -> None:
     parts = [revision.short]
     if run and revision.dirty:
         parts.append(f"on {run.testbed.label}; uncommitted, so stored apart from history")
+    elif run and not run.enters_history:
+        parts.append(f"on {run.testbed.label}; stored apart from history")
     elif run:
         parts.append(f"{run.commit.subject}, on {run.testbed.label}")
     if measured.already_stored:

@@ -52,6 +52,8 @@ def _validated(document: Any, fallbacks: Fallbacks, line: int) -> Run:
     try:
         # From JSON, so that a file is held to exactly what an upload is.
         return Run.model_validate_json(json.dumps(document), strict=True)
+    except RecursionError:
+        raise InvalidError(f"line {line}: it nests too deep") from None
     except ValidationError as error:
         flags = {"project": "--project", "sha": "--commit", "benchmark": "--name"}
         problems = [

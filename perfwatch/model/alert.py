@@ -12,11 +12,12 @@ from perfwatch.model.verdict import Verdict
 
 Kind = Literal["step", "drift", "budget", "failure", "silence"]
 State = Literal["open", "acknowledged", "accepted", "machine_change", "false_alarm", "fixed"]
-Action = Literal["raised", "triaged", "moved", "merged", "split", "withdrawn", "restored"]
+Action = Literal["raised", "triaged", "worsened", "moved", "merged", "split", "withdrawn", "restored"]
 
 STATES: tuple[State, ...] = get_args(State)
 BAD_NEWS = (Verdict.FAILED, Verdict.REGRESSION, Verdict.UNAVAILABLE)
 _LEAST_URGENT_FIRST = (Verdict.CHANGED, Verdict.IMPROVEMENT, *reversed(BAD_NEWS))
+_LARGEST_SIZE = 100.0
 
 
 class Finding(SeriesName):
@@ -38,6 +39,7 @@ class Finding(SeriesName):
     limit: float | None = Field(default=None, description="Of a budget.")
     reason: str | None = None
     environment: list[EnvironmentChange] = Field(default=[], description="What changed at the same place.")
+    last_received_at: datetime | None = Field(default=None, description="Of a silent series.")
     recovered_at: str | None = Field(default=None, description="The commit from which it was over.")
 
     @property
@@ -45,13 +47,19 @@ class Finding(SeriesName):
         return self.gating and (self.verdict in BAD_NEWS or self.kind == "budget")
 
     @property
+    def size(self) -> float:
+        """A halving counts as much as a doubling, and a change from or to zero as more than any."""
+        if self.kind not in ("step", "drift"):
+            return 0.0
+        if self.change is None or self.change <= -1:
+            return _LARGEST_SIZE
+        return min(abs(math.log1p(self.change)), _LARGEST_SIZE)
+
+    @property
     def urgency(self) -> float:
-        """Gating first, then by verdict, then by size, where a halving counts as much as a doubling."""
-        size = 0.0 if self.kind == "budget" else 1.0  # a change from or to zero is as large as can be
-        if self.change is not None and self.change > -1:
-            size = math.tanh(abs(math.log1p(self.change)) / 10)
+        """Gating first, then by verdict, then by size."""
         rank = _LEAST_URGENT_FIRST.index(Verdict.REGRESSION if self.kind == "budget" else self.verdict)
-        return 10 * self.gating + rank + size / 2
+        return 10 * self.gating + rank + self.size / (2 * _LARGEST_SIZE)
 
 
 class Evidence(BaseModel):
@@ -68,6 +76,11 @@ class Evidence(BaseModel):
     last_before: str | None = Field(description="The commit before the suspects.")
     suspects: list[str] = Field(description="Oldest first, and 100 at most. Empty if no commit is to blame.")
     suspect_count: int
+    suspects_complete: bool = Field(description="False if no run has linked them to the commit before.")
+    first_after: str = Field(description="The last suspect.")
+    worst: dict[Kind, float] = Field(
+        description="For each kind of bad news that lasts, its largest log ratio."
+    )
     environment: list[EnvironmentChange]
     recovered_at: str | None = Field(description="The commit from which all its bad news was over.")
 

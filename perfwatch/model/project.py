@@ -36,7 +36,7 @@ class Project(BaseModel):
     name: str
     default_branch: str | None
     settings: ProjectSettings
-    revision: int = Field(description="Grows with each run, and each edit that bears on alerts.")
+    revision: int = Field(description="Grows with each history run, and each edit that bears on alerts.")
     analysed_revision: int = Field(description="The revision that alerts and standings are up to date with.")
 
 

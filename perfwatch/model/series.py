@@ -40,6 +40,7 @@ class Standing(BaseModel):
     points: int = Field(default=0, description="Commits that have a value.")
     first_commit: str | None = None
     last_commit: str | None = None
+    last_failure: str | None = Field(default=None, description="Its case's newest result, if that failed.")
     last_value: float | None = None
     last_received_at: datetime | None = None
     usual_gap_commits: float | None = Field(default=None, description="Between its recent values.")

@@ -1,6 +1,7 @@
 """Alerts in words, for the API, the terminal and notifications alike."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterable, Sequence
 
 from perfwatch.model.alert import BAD_NEWS, Alert, Finding, Impact
 from perfwatch.model.fields import storable
@@ -20,11 +21,20 @@ def summary_of(findings: Sequence[Finding], environment: Sequence[EnvironmentCha
     worst = findings[0]
     its_own = [each for each in findings if (each.case, each.testbed) == (worst.case, worst.testbed)]
     text = f"{_short(worst.case)} on {_short(worst.testbed)}: {trade_off(its_own)}"
-    if others := len({(each.case, each.testbed) for each in findings}) - 1:
-        text += f"; and {numbers.counted(others, 'more case')}"
+    others = [each for each in findings if (each.case, each.testbed) != (worst.case, worst.testbed)]
+    if others:
+        text += f"; and {numbers.counted(_count_cases(others), 'more case')}"
+    if worst.kind != "silence" and (
+        silent := _count_cases(each for each in others if each.kind == "silence")
+    ):
+        text += f", {silent:,} of them silent"
     if environment:
         text += f". The environment changed at the same point: {describe_environment(environment)}"
     return f"{text}."
+
+
+def _count_cases(findings: Iterable[Finding]) -> int:
+    return len({(each.case, each.testbed) for each in findings})
 
 
 def trade_off(findings: Sequence[Finding]) -> str:
@@ -34,7 +44,9 @@ def trade_off(findings: Sequence[Finding]) -> str:
     restated = RESTATED | ({"time"} if speed and speed.metric == "throughput" else set())
     told = [each for each in findings if each.gating or each.metric not in restated] or findings
     told = sorted(told, key=lambda each: (each.kind != "failure", each is not speed, each.unit != "W"))
-    phrases = list(dict.fromkeys(_phrase(each, each is speed) for each in told))
+    phrases = list(
+        dict.fromkeys(_phrase(each, speed is not None and each.metric == speed.metric) for each in told)
+    )
     more = [numbers.counted(len(phrases) - MOST_PHRASES, "more metric")] if phrases[MOST_PHRASES:] else []
     return ", ".join(phrases[:MOST_PHRASES] + more)
 
@@ -87,10 +99,12 @@ def describe_place(alert: Alert) -> str:
     branch = f" on {_short(alert.branch)}" if alert.branch else ""
     if alert.suspect_count == 0:
         return f"from {alert.commit[:8]}{branch}; no one commit is to blame"
+    span = f"{str(alert.last_before)[:8]}..{alert.first_after[:8]}"
+    if not alert.suspects_complete:
+        return f"somewhere in {span}{branch}; no run lists all the commits between"
     if alert.suspect_count == 1:
         return f"{commit}{branch and f' ({_short(str(alert.branch))})'}"
-    last = alert.suspects[-1] if len(alert.suspects) == alert.suspect_count else alert.commit
-    return f"one of {alert.suspect_count:,} commits{branch}, {str(alert.last_before)[:8]}..{last[:8]}"
+    return f"one of {alert.suspect_count:,} commits{branch}, {span}"
 
 
 def describe_impact(impact: Impact) -> str | None:
@@ -106,8 +120,8 @@ def describe_impact(impact: Impact) -> str | None:
 
 def change_cells(finding: Finding) -> tuple[str, ...]:
     """A row under CHANGE_COLUMNS."""
-    verdict = {"step": "", "failure": "", "drift": ", drift", "budget": ", budget"}.get(finding.kind)
-    word = "silent" if verdict is None else finding.verdict + verdict
+    words = {"drift": f"{finding.verdict}, drift", "budget": "past budget", "silence": "silent"}
+    word = words.get(finding.kind, finding.verdict)
     if not finding.gating:
         word = {"regression": "worse", "improvement": "better"}.get(finding.verdict, word)
     return (
@@ -135,7 +149,11 @@ def headline(alert: Alert) -> str:
 def notification(project: str, alert: Alert) -> tuple[str, str]:
     """A title, and a body in plain text."""
     fixed = alert.state == "fixed" and alert.recovered_at
-    what = f"fixed at {fixed[:8]}" if fixed else f"{headline(alert)} at {alert.commit[:8]}"
+    what = (
+        f"fixed at {fixed[:8]}"
+        if fixed
+        else f"{headline(alert)} {'at' if alert.suspect_count else 'from'} {alert.commit[:8]}"
+    )
     lines = [alert.summary, f"Commit: {describe_place(alert)}"]
     if cost := describe_impact(alert.impact):
         lines.append(f"Cost: {cost}")
@@ -145,17 +163,17 @@ def notification(project: str, alert: Alert) -> tuple[str, str]:
             for each in alert.changes[:MOST_LINES]
         ]
         lines += [f"- and {count - MOST_LINES:,} more"] if count > MOST_LINES else []
-    lines.append(f"Details: perfwatch alerts show {alert.number}")
+    lines.append(f"Details: perfwatch alerts show {alert.number} --project {shlex.quote(_short(project))}")
     return f"{_short(project)}: alert {alert.number}, {what}", "\n".join(lines)
 
 
-def digest(project: str, alerts: Sequence[Alert]) -> tuple[str, str]:
-    """One notification for many alerts, bad news first."""
-    in_order = sorted(alerts, key=lambda alert: (alert.state == "fixed", not alert.bad))
+def digest(project: str, first: Sequence[Alert], count: int) -> tuple[str, str]:
+    """One notification for `count` alerts."""
     lines = [
         f"- {alert.number}, {'fixed' if alert.state == 'fixed' else headline(alert)}, {alert.commit[:8]}: "
         f"{alert.summary}"
-        for alert in in_order[:MOST_LINES]
+        for alert in first
     ]
-    lines += [f"- and {len(alerts) - MOST_LINES:,} more"] if alerts[MOST_LINES:] else []
-    return f"{_short(project)}: {len(alerts):,} alerts", "\n".join([*lines, "Details: perfwatch alerts"])
+    lines += [f"- and {count - len(first):,} more"] if count > len(first) else []
+    lines.append(f"Details: perfwatch alerts --project {shlex.quote(_short(project))}")
+    return f"{_short(project)}: {count:,} alerts", "\n".join(lines)

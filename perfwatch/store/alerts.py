@@ -1,6 +1,6 @@
 """Alerts, and the trail of what happened to each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import Connection, func, insert, select, update
 
 from perfwatch.errors import NotFoundError
-from perfwatch.model.alert import Action, Event, Evidence, State
-from perfwatch.store.tables import alert_events, alerts
+from perfwatch.model.alert import Action, Event, Evidence, Kind, State
+from perfwatch.store.tables import alert_events, alerts, findings
 
 TRIAGE = ("state", "owner", "note", "link")
 
@@ -27,12 +27,17 @@ class StoredAlert:
     owner: str | None
     note: str | None
     link: str | None
-    announced: int
+    known: dict[Kind, float] | None  # None until people hear of it
     created_at: datetime
 
     @property
     def triage(self) -> dict[str, str | None]:
         return {name: getattr(self, name) for name in TRIAGE}
+
+    def known_now(self) -> dict[Kind, float]:
+        """What `known` becomes once someone has seen the evidence."""
+        known = self.known or {}
+        return known | {kind: max(size, known.get(kind, 0)) for kind, size in self.evidence.worst.items()}
 
 
 def _stored(row: Any) -> StoredAlert:
@@ -69,9 +74,11 @@ def find(connection: Connection, project_id: int, number: int) -> StoredAlert:
     return _stored(row)
 
 
-def states_by_commit(connection: Connection, project_id: int) -> dict[str, State]:
-    query = select(alerts.c.sha, alerts.c.state).where(alerts.c.project_id == project_id, ~alerts.c.withdrawn)
-    return {row.sha: row.state for row in connection.execute(query)}
+def states_by_commit(connection: Connection, series_ids: Sequence[int]) -> dict[str, State]:
+    """Of the alerts that hold these series' findings, by the commit that each finding names."""
+    query = select(findings.c.detail, alerts.c.state).join(alerts).order_by(findings.c.urgency)
+    rows = connection.execute(query.where(findings.c.series_id.in_(series_ids), ~findings.c.withdrawn))
+    return {row.detail["commit"]: row.state for row in rows}
 
 
 def add(connection: Connection, project_id: int, sha: str, position: int, evidence: Evidence) -> StoredAlert:
@@ -85,7 +92,6 @@ def add(connection: Connection, project_id: int, sha: str, position: int, eviden
         evidence=evidence.model_dump(mode="json"),
         withdrawn=False,
         state="open",
-        announced=0,
         created_at=datetime.now(UTC),
     )
     return _stored(connection.execute(new.returning(alerts)).one())

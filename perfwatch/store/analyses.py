@@ -36,7 +36,7 @@ def standings_of(connection: Connection, project_id: int) -> dict[int, Standing]
     return {row.series_id: Standing(**row.standing) for row in connection.execute(query)}
 
 
-def replace_standings(
+def update_standings(
     connection: Connection, project_id: int, before: Mapping[int, Standing], after: Mapping[int, Standing]
 ) -> None:
     """Writes only what differs."""

@@ -28,7 +28,7 @@ def findings_of(connection: Connection, project_id: int) -> list[StoredFinding]:
     ]
 
 
-def replace_all(
+def update_all(
     connection: Connection, project_id: int, before: Sequence[StoredFinding], after: Sequence[StoredFinding]
 ) -> None:
     """Writes only what differs."""

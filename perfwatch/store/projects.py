@@ -10,7 +10,7 @@ from perfwatch.errors import NotFoundError
 from perfwatch.model.project import Project, ProjectSettings
 from perfwatch.model.run import Run
 from perfwatch.store.interning import insert_if_absent
-from perfwatch.store.tables import analyses, projects
+from perfwatch.store.tables import analyses, projects, runs
 
 _WITH_ANALYSIS = select(projects, analyses.c.revision.label("analysed_revision")).outerjoin(analyses)
 
@@ -75,13 +75,19 @@ def save_settings(connection: Connection, project_id: int, settings: ProjectSett
 
 
 def note_run(connection: Connection, project_id: int, run: Run) -> None:
-    """Calls for analysis, and learns the default branch."""
-    values: dict[str, Any] = {"revision": projects.c.revision + 1}
-    if run.enters_history:
-        values["default_branch"] = run.default_branch or func.coalesce(
-            projects.c.default_branch, run.commit.branch
+    """Once a history run is stored: calls for analysis, and learns the default branch."""
+    first_named = func.coalesce(projects.c.default_branch, run.commit.branch)
+    connection.execute(
+        _update(project_id).values(revision=projects.c.revision + 1, default_branch=first_named)
+    )
+    if run.default_branch:
+        # The newest word on it, so that a late run cannot undo a branch's renaming.
+        made = func.coalesce(runs.c.started_at, runs.c.commit_time, runs.c.received_at)
+        told = select(runs.c.default_branch).where(runs.c.project_id == project_id, runs.c.in_history)
+        newest = (
+            told.where(runs.c.default_branch.is_not(None)).order_by(made.desc(), runs.c.id.desc()).limit(1)
         )
-    connection.execute(_update(project_id).values(values))
+        connection.execute(_update(project_id).values(default_branch=newest.scalar_subquery()))
 
 
 def note_edit(connection: Connection, project_id: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, insert, null, select
 
 from perfwatch.errors import ConflictError, NotFoundError
 from perfwatch.model.run import Commit, Run, StoredCase
@@ -45,7 +45,11 @@ def save(connection: Connection, run: Run) -> Saved:
         project_id=project_id,
         public_id=public_id,
         digest=digest,
-        commit_id=commits.save(connection, project_id, run.commit),
+        # A pull request could otherwise reorder history, or block it with a false parent.
+        commit_id=commits.save(
+            connection, project_id, run.commit if run.enters_history else Commit(sha=run.commit.sha)
+        ),
+        ancestors=null() if run.enters_history else run.commit.ancestors,
         ancestor_count=len(run.commit.ancestors),
         commit_time=run.commit.time,
         commit_subject=run.commit.subject,
@@ -59,7 +63,8 @@ def save(connection: Connection, run: Run) -> Saved:
     )
     run_id = connection.execute(new.returning(runs.c.id)).scalar_one()
     results.save(connection, run, project_id, testbed_id, run_id)
-    note_run(connection, project_id, run)
+    if run.enters_history:
+        note_run(connection, project_id, run)
     return Saved(run_id, public_id, created=True)
 
 
@@ -93,7 +98,8 @@ def _load(connection: Connection, project: str, run_id: int) -> Run:
         project=project,
         commit=Commit(
             sha=row.sha,
-            ancestors=commits.ancestors(connection, row.project_id, row.sha, row.ancestor_count),
+            ancestors=row.ancestors
+            or commits.ancestors(connection, row.project_id, row.sha, row.ancestor_count),
             branch=row.branch,
             time=row.commit_time,
             subject=row.commit_subject,

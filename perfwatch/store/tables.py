@@ -99,7 +99,7 @@ projects = Table(
     Column("public", Boolean, nullable=False, server_default=false()),
     Column("settings", JSON),
     Column("traffic", JSON),
-    # Counts whatever calls for analysis. An edit, unlike a run, may concern any series.
+    # Counts history runs and edits. An edit, unlike a run, may concern any series.
     Column("revision", Integer, nullable=False, server_default="1"),
     Column("edited_at_revision", Integer, nullable=False, server_default="1"),
 )
@@ -180,6 +180,7 @@ runs = Table(
     Column("started_at", UtcDateTime),
     _required("received_at", UtcDateTime),
     Column("default_branch", Text),
+    Column("ancestors", JSON),  # of a run outside history, whose word on commits is not taken
     UniqueConstraint("project_id", "public_id"),
     Index(None, "commit_id", "testbed_id"),
     Index(None, "project_id", "id"),
@@ -293,7 +294,7 @@ alerts = Table(
     _required("withdrawn", Boolean),
     _required("state", Text),
     *(Column(name, Text) for name in ("owner", "note", "link")),
-    _required("announced", SmallInteger),  # how grave the gravest notification was
+    Column("known", JSON(none_as_null=True)),  # the worst that people were told of, or triaged
     _required("created_at", UtcDateTime),
     UniqueConstraint("project_id", "number"),
     UniqueConstraint("project_id", "sha"),

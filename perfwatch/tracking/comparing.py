@@ -95,6 +95,7 @@ def compare_revisions(
             machine=machine,
             interpreter=checkouts[role].interpreter if role in checkouts else None,
             started_at=started_at,
+            purpose="pull_request",
             comparison=identifier,
         )
         for role, revision in revisions.items()

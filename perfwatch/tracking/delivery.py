@@ -11,7 +11,8 @@ from perfwatch.store import outbox
 from perfwatch.store.database import Database
 from perfwatch.store.outbox import Message
 
-LEASE = timedelta(minutes=2)
+SEND_SECONDS = 15  # so that one slow target holds up no others for long
+LEASE = timedelta(minutes=1)
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(hours=1)
 MOST_ATTEMPTS = 80  # about three days, so that an outage over a weekend loses nothing
@@ -22,8 +23,8 @@ _REFUSED_OPTIONS = ("template", "pgp", "wkd", "cto", "rto", "retry", "wait")
 _NO_MENTIONS = str.maketrans({"<": "‹", ">": "›", "@": "@\N{WORD JOINER}"})
 
 
-def without_secrets(url: str) -> str:
-    """Raises InvalidError unless messages can be sent to it."""
+def check_target(url: str) -> str:
+    """Returns it without its secrets. Raises InvalidError unless messages can be sent to it."""
     import apprise  # slow to import, and seldom needed
 
     if len(url.split()) > 1:
@@ -78,5 +79,6 @@ def _send(message: Message) -> str | None:
         body_format=apprise.NotifyFormat.TEXT,
         log_callback=lambda entry, _: warnings.append(entry.message),
         log_level=logging.WARNING,
+        timeout=SEND_SECONDS,
     )
     return None if sent else storable(" ".join(warnings) or "it could not be sent", 500)

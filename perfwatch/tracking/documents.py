@@ -10,7 +10,7 @@ from perfwatch.measure.interpreter import Interpreter
 from perfwatch.measure.machine import Machine
 from perfwatch.measure.metrics import Metric, main_metric
 from perfwatch.measure.records import CaseRecord, SideRecord
-from perfwatch.model.run import Result, Role, Run, Status
+from perfwatch.model.run import Purpose, Result, Role, Run, Status
 
 
 def failed_record(case: Case, role: Role, reason: str) -> CaseRecord:
@@ -40,6 +40,7 @@ def run_document(
     machine: Machine,
     interpreter: Interpreter | None,
     started_at: datetime,
+    purpose: Purpose,
     comparison: str | None = None,
 ) -> Run:
     return Run(
@@ -50,7 +51,7 @@ def run_document(
         testbed=machine.testbed,
         environment=machine.environment(interpreter),
         default_branch=revision.repository.default_branch,
-        purpose="pull_request" if comparison else "history",
+        purpose=purpose,
         comparison=comparison,
         side=role if comparison else None,
         suite_revision=suite_revision.sha,

@@ -20,7 +20,7 @@ from perfwatch.measure.schedule import INTERRUPTED, Scheduler
 from perfwatch.measure.session import open_session
 from perfwatch.measure.sides import Checkout, check_out
 from perfwatch.model.fields import case_key
-from perfwatch.model.run import Run
+from perfwatch.model.run import Purpose, Run
 from perfwatch.settings import Settings
 from perfwatch.tracking.archive import Archive
 from perfwatch.tracking.caveats import caveats, no_cases_error, no_suite_error
@@ -46,6 +46,7 @@ class HistoryJob:
     processes: int = PROCESSES_PER_BLOCK
     force: bool = False
     progress: Progress = silent
+    purpose: Purpose = "history"
 
     def measure(self, revisions: Sequence[Revision]) -> Iterator[Measured]:
         """Yields each commit's run, for the caller to store, before it starts on the next.
@@ -159,6 +160,7 @@ class HistoryJob:
             machine=self._machine,
             interpreter=interpreter,
             started_at=started_at,
+            purpose=self.purpose,
         )
         already_stored = len(self._selected(suite)) - len(records)
         return Measured(revision, run if finished else None, already_stored, notes, interrupted)

@@ -1,5 +1,6 @@
 """A project's history: its branches in git's order, and each case's values along them."""
 
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +21,7 @@ from perfwatch.store.projects import StoredProject
 from perfwatch.store.tables import STATUSES
 
 RESULTS_AT_ONCE = 50_000  # bounds the memory of a pass over every series
+_SOFTWARE = re.compile("driver|cuda|python|torch|package:", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class Point(NamedTuple):
     @property
     def measure(self) -> tuple[object, ...]:
         """Values are comparable only where this is the same."""
-        return self.definition[:4]
+        unit, better, method, version, _ = self.definition
+        return unit, better, method, version
 
 
 @dataclass(frozen=True)
@@ -203,7 +206,8 @@ class Timeline:
         old, new = self.facts(before), self.facts(after)
         return [
             EnvironmentChange(fact=fact, before=old.get(fact), after=new.get(fact))
-            for fact in sorted(old.keys() | new.keys())
+            # A new image changes hundreds of packages, which must not push the driver out of sight.
+            for fact in sorted(old.keys() | new.keys(), key=lambda fact: (fact.startswith("package:"), fact))
             if old.get(fact) != new.get(fact)
         ]
 
@@ -257,24 +261,28 @@ class Timeline:
                 )
         points: list[Point] = []
         for _, reruns in sorted(by_position.items()):
-            points += reruns if len(reruns) == 1 else _pooled(reruns)
+            points += reruns if len(reruns) == 1 else self._pooled(reruns)
         return points
 
+    def _pooled(self, reruns: Sequence[Point]) -> list[Point]:
+        """A value outweighs a failure, and a failure a skip. Values by different methods stay apart."""
+        in_order = sorted(reruns, key=lambda point: (point.run.measured_at, point.run.id))
+        by_measure = defaultdict(list)
+        for point in in_order:
+            if point.value is not None:
+                by_measure[point.measure].append(point)
+        if not by_measure:
+            telling = [point for point in in_order if point.status == "failed"] or in_order
+            return [telling[-1]._replace(run_count=len(telling))]
+        pooled = []
+        for *earlier, last in by_measure.values():
+            # Halfway between two drivers is a level that neither has.
+            alike = [last, *(point for point in earlier if self._has_same_software(point, last))]
+            pooled.append(last._replace(value=statistics.median(values_of(alike)), run_count=len(alike)))
+        return pooled
 
-def _pooled(reruns: Sequence[Point]) -> list[Point]:
-    """A value outweighs a failure, and a failure a skip. Values by different methods stay apart."""
-    in_order = sorted(reruns, key=lambda point: (point.run.measured_at, point.run.id))
-    by_measure = defaultdict(list)
-    for point in in_order:
-        if point.value is not None:
-            by_measure[point.measure].append(point)
-    if not by_measure:
-        telling = [point for point in in_order if point.status == "failed"] or in_order
-        return [telling[-1]._replace(run_count=len(telling))]
-    return [
-        alike[-1]._replace(value=statistics.median(values_of(alike)), run_count=len(alike))
-        for alike in by_measure.values()
-    ]
+    def _has_same_software(self, one: Point, other: Point) -> bool:
+        return not any(_SOFTWARE.match(change.fact) for change in self.environment_changes(one, other))
 
 
 def values_of(points: Iterable[Point]) -> list[float]:

@@ -79,3 +79,10 @@ def test_a_last_commit_that_cannot_be_imported_does_not_fail_those_before_it(pro
         [("b", "failed")],
     ]
     assert project.json("run", "HEAD~2..HEAD")["runs"] == []
+
+
+def test_in_a_pull_requests_workflow_a_run_stays_out_of_history(project, monkeypatch):
+    project.commit({"engine.py": "COST = 1", "benchmarks/cost.py": TRACK_COST})
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "pull_request")
+    for flags, purpose in (([], "pull_request"), (["--history"], "history")):
+        assert [run["purpose"] for run in project.json("run", "HEAD", *flags)["runs"]] == [purpose]

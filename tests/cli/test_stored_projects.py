@@ -106,6 +106,13 @@ def test_flags_before_a_subcommand_reach_it(perfwatch):
     assert "say which with --project. Stored projects: a, b" in perfwatch("alerts").stderr
 
 
+def test_a_main_that_raises_no_alerts_is_pointed_out(perfwatch):
+    perfwatch("import", "-", stdin=lines_of([*runs_of([100], branch="add-benchmarks"), *runs_of(STEP)]))
+    assert "The longest branch, main, is not the default" in perfwatch("alerts").stderr
+    assert perfwatch("project", "set", "--default-branch", "main").stderr == ""
+    assert "10% slower" in perfwatch("alerts").stdout
+
+
 def test_an_empty_postgres_gets_its_first_admin(perfwatch, postgres):
     with postgres.database() as url:
         command = partial(perfwatch, database_url=url)

@@ -8,6 +8,7 @@ import pytest
 from perfwatch.errors import ConflictError
 from perfwatch.model.price import PriceRequest, Rented
 from perfwatch.model.project import BudgetTerms
+from perfwatch.report.alerts import describe_place
 from perfwatch.tracking.operations import alerts, budgets, prices
 from perfwatch.tracking.watch.analysing import analyse
 from tests.fixtures.documents import H100, sha
@@ -126,6 +127,24 @@ class TestSteps:
             (sha("release/1 10"), "release/1"),
         ]
 
+    def test_a_step_at_the_cut_is_settled_by_the_release_alone(self, watched):
+        values = noisy(STEP)
+        watched.add(*runs_of(values[:21]), *runs_of(values[21:], start=21, branch="release/1"))
+        assert [(each.commit, each.branch) for each in watched.alerts()] == [(sha(20), "release/1")]
+        watched.add(*runs_of(values[21:], start=21))
+        assert [(each.branch, len(each.changes)) for each in watched.alerts(withdrawn=True)] == [("main", 1)]
+
+    def test_without_a_chain_no_one_commit_is_blamed_for_sure(self, watched):
+        watched.add(*runs_of(noisy(STEP), ancestors=[]))
+        (alert,) = watched.alerts()
+        assert (alert.commit, alert.suspects_complete) == (sha(20), False)
+        assert describe_place(alert).startswith(f"somewhere in {sha(19)[:8]}..{sha(20)[:8]}")
+
+    def test_reruns_on_a_new_driver_make_no_second_step(self, watched):
+        watched.add(*runs_of(noisy([100] * 30), environment={"driver": "570"}))
+        watched.add(*runs_of(noisy([110] * 20), start=22, environment={"driver": "580"}))
+        assert [(each.commit, len(each.environment)) for each in watched.alerts()] == [(sha(22), 1)]
+
     def test_the_threshold_is_the_projects(self, watched):
         watched.add(*runs_of(noisy(STEP)))
         watched.set(threshold=0.2, drift_limit=0.2)
@@ -162,6 +181,15 @@ class TestFailures:
         watched.add(*runs_of([1], start=6))
         assert [each.state for each in watched.alerts()] == ["fixed"]
 
+    def test_it_may_fail_under_a_metric_that_it_has_no_values_of(self, watched):
+        watched.add(*(run_at(n, [reading(1, "gemm", "throughput", "tokens/s")]) for n in range(5)))
+        watched.add(*runs_of(["failed"] * 2, start=5))
+        assert [(each.commit, each.kind) for each in watched.alerts()] == [(sha(5), "failure")]
+
+    def test_a_flaky_case_is_reported_once(self, watched):
+        watched.add(*runs_of([1, 1, 1, "failed", "failed"] * 12 + [1]))
+        assert len(watched.alerts()) == 1
+
     def test_what_never_ran_does_not_start_failing(self, watched):
         watched.add(*runs_of(["failed"] * 5))
         assert (watched.alerts(), watched.series()[0].standing.health) == ([], "failing")
@@ -185,6 +213,16 @@ class TestSilence:
         watched.add(*runs_of([1] * 10, start=10, testbed="B200"))
         assert (watched.alerts(), len(watched.alerts(withdrawn=True))) == ([], 1)
 
+    def test_a_testbed_that_fails_once_and_then_says_nothing_is_silent(self, watched):
+        watched.add(*runs_of([1] * 10 + ["failed"], testbed="B200"), *runs_of([1] * 20))
+        assert [(each.commit, each.kind) for each in watched.alerts()] == [(sha(11), "silence")]
+
+    def test_one_new_case_is_not_the_new_name_of_three(self, watched):
+        watched.add(
+            *(run_at(n, [reading(1, name) for name in ("abc" if n < 10 else "d")]) for n in range(20))
+        )
+        assert [each.counts for each in watched.alerts()] == [{"unavailable": 3}]
+
     def test_a_weekly_series_is_not_missed_after_a_week(self, watched):
         watched.add(*runs_of([1, *[None] * 6] * 6, testbed="B200"), *runs_of([1] * 44))
         assert watched.alerts() == []
@@ -196,6 +234,8 @@ class TestSilence:
             watched.set(silent_days=days)
             analyse(watched.database, PROJECT, later)
             assert watched.archive.call(PROJECT, alerts.list_alerts).total == expected
+        watched.add(*runs_of([1], start=10))
+        assert [each.state for each in watched.alerts()] == ["fixed"]
 
 
 class TestBudgets:
@@ -302,6 +342,48 @@ class TestTriage:
             (alert.number, "accepted")
         ]
         assert watched.trail(alert) == ["raised", "triaged", "withdrawn", "restored"]
+
+
+class TestClosedAlerts:
+    """Triage covers what there was to see, and nothing much worse."""
+
+    @pytest.mark.parametrize(("level", "state"), [(112, "false_alarm"), (200, "open")])
+    def test_another_testbeds_late_step_reopens_it_if_much_larger(self, watched, level, state):
+        watched.add(*runs_of(noisy(STEP)))
+        watched.triage(watched.alerts()[0], state="false_alarm", owner="kernels")
+        watched.add(*runs_of(noisy([100] * 20 + [level] * 10), testbed="B200"))
+        (alert,) = watched.alerts()
+        assert (alert.state, alert.owner, "worsened" in watched.trail(alert)) == (
+            state,
+            "kernels",
+            level == 200,
+        )
+
+    def test_a_step_that_takes_the_place_of_a_silence_reopens_it(self, watched):
+        watched.add(*runs_of(noisy(STEP)[:20], testbed="B200"), *runs_of([1] * 30))
+        watched.triage(watched.alerts()[0], state="accepted")
+        watched.add(*runs_of(noisy(STEP)[20:], start=20, testbed="B200"))
+        assert [(each.kind, each.state) for each in watched.alerts()] == [("step", "open")]
+
+    def test_an_accepted_drift_that_goes_on_reopens(self, watched):
+        values = noisy([100] * 20 + [100 * 1.003**n for n in range(70)], share=0.001)
+        watched.add(*runs_of(values[:45]))
+        watched.triage(watched.alerts()[0], state="accepted")
+        for start, end, state in ((45, 50, "accepted"), (50, 90, "open")):
+            watched.add(*runs_of(values[start:end], start=start))
+            assert [each.state for each in watched.alerts()] == [state]
+
+    def test_a_withdrawn_failure_does_not_swallow_the_next(self, watched):
+        watched.add(*runs_of([1] * 20 + ["failed"] * 2))
+        watched.triage(watched.alerts()[0], state="false_alarm")
+        watched.add(*runs_of([1] * 5, start=20))
+        watched.add(*runs_of(["failed"] * 3, start=25))
+        assert [(each.number, each.state) for each in watched.alerts()] == [(2, "open")]
+
+    def test_a_fix_that_is_pushed_away_reopens_it(self, watched):
+        watched.add(*runs_of(noisy(STEP + [100] * 10)))
+        watched.add(run_at(30, [reading(110)], name="rewritten", day=50))
+        assert [each.state for each in watched.alerts()] == ["open"]
 
 
 class TestPasses:

@@ -10,10 +10,11 @@ from aiosmtpd.controller import Controller
 from perfwatch.errors import InvalidError
 from perfwatch.model.project import TargetRequest
 from perfwatch.store import outbox
-from perfwatch.tracking.delivery import LEASE, MOST_ATTEMPTS, deliver_next, without_secrets
+from perfwatch.tracking.delivery import LEASE, MOST_ATTEMPTS, check_target, deliver_next
 from perfwatch.tracking.operations import targets
+from perfwatch.tracking.watch.analysing import analyse
 from tests.fixtures.documents import sha
-from tests.fixtures.history import noisy, reading, run_at, runs_of
+from tests.fixtures.history import PROJECT, noisy, reading, run_at, runs_of
 
 STEP = noisy([100] * 20 + [110] * 10)
 
@@ -50,6 +51,27 @@ def test_an_imported_history_is_one_message(watched, webhook):
     watched.add(*runs_of(noisy([100 + 10 * (n // 12) for n in range(72)])))
     drain(watched)
     assert [each["title"] for each in webhook.received] == ["acme/engine: 5 alerts"]
+
+
+def test_a_testbed_that_is_catching_up_is_one_alert_and_untold_until_it_stalls(watched, webhook):
+    subscribe(watched, webhook.url)
+    watched.add(*runs_of([100] * 40))
+    for start in (0, 10, 20):
+        watched.add(*runs_of([1] * 10, start=start, testbed="B200"))
+    assert (len(watched.alerts(withdrawn=True)), drain(watched).sent) == (1, 0)
+    analyse(watched.database, PROJECT, datetime.now(UTC) + timedelta(hours=2))
+    drain(watched)
+    assert [each["title"] for each in webhook.received] == [
+        f"acme/engine: alert 1, no data from {sha(30)[:8]}"
+    ]
+
+
+def test_a_target_that_never_answers_is_given_no_more_than_its_time(watched, monkeypatch):
+    monkeypatch.setattr("perfwatch.tracking.delivery.SEND_SECONDS", 0.2)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        watched.call(targets.test_target, subscribe(watched, f"json://127.0.0.1:{mute.getsockname()[1]}").id)
+        assert "did not finish" in drain(watched).last_error
 
 
 def test_a_refused_message_waits_and_is_sent_later(watched, webhook):
@@ -139,4 +161,4 @@ def test_mail_keeps_a_name_as_text(watched):
 )
 def test_a_target_that_is_no_chat_mail_or_webhook_is_refused(url, cause):
     with pytest.raises(InvalidError, match=cause):
-        without_secrets(url)
+        check_target(url)

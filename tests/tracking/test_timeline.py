@@ -42,6 +42,12 @@ class TestOrder:
             watched.add(*(run_at(n, [reading(120), reading(1, "only there")], **more) for n in (0, 1)))
         assert [point.value for point in watched.points()] == [100]
 
+    def test_a_pull_request_has_no_say_in_a_commits_parent_date_or_subject(self, watched):
+        forged = run_at(1, [reading(1)], ancestors=["stranger"], day=99, purpose="pull_request", id="forged")
+        watched.add(forged, *runs_of([1, 1, 1]))
+        assert [point.time.day for point in watched.points()] == [1, 2, 3]
+        assert next(watched.archive.load_runs(PROJECT)) == forged
+
     def test_a_release_branch_shares_its_past_and_keeps_its_own_commits(self, watched):
         watched.add(*runs_of([1, 2, 3]), run_at(2, [reading(7)], name="backport", branch="release/1", day=9))
         assert [point.value for point in watched.points()] == [1, 2, 3]
@@ -53,6 +59,8 @@ class TestOrder:
         watched.add(*runs_of([1], branch="feature"), *runs_of([1], start=1, branch="other"))
         assert watched.call(projects.get_project).default_branch == "feature"
         watched.add(*runs_of([1], start=2, branch="feature", default_branch="trunk"))
+        assert watched.call(projects.get_project).default_branch == "trunk"
+        watched.add(*runs_of([2], default_branch="master"))  # late, from before it was renamed
         assert watched.call(projects.get_project).default_branch == "trunk"
         assert watched.set(default_branch="other").default_branch == "other"
         assert len(watched.points()) == 2

@@ -30,13 +30,14 @@ class Level(NamedTuple):
 
 
 _NEW_METHOD = Blame("environment", detail="the measuring method or version changed")
+_MACHINE = Blame("environment", detail="triaged as a machine change")
 _DRIFT = Blame("code", detail="slow drift")
 
 
 @dataclass(frozen=True)
 class Leveller:
     timeline: Timeline
-    states: Mapping[str, State]  # of alerts, by commit
+    states: Mapping[str, State]  # of the case's alerts, by commit
 
     def levels(self, points: Sequence[Point]) -> list[Level]:
         """Oldest first, given measured points of the default branch."""
@@ -62,14 +63,15 @@ class Leveller:
         changes = find_changes(values, threshold=settings.threshold)
         steps = {change.index: self._blame(points, change) for change in changes if change.settled}
         drifting = {
-            index
+            index: _MACHINE if state == "machine_change" else _DRIFT
             for drift in find_drifts(values, changes, limit=settings.drift_limit)
-            if self._state([points[drift.index].position]) != "false_alarm"
+            if (state := self._state([point.position for point in points[drift.start : drift.index + 1]]))
+            != "false_alarm"
             for index in _month_starts(points, drift.start)
         }
         level: float | None = None
         for start, end in pairwise(sorted({0, *steps, *drifting, len(points)})):
-            median, blame = statistics.median(values[start:end]), steps.get(start, _DRIFT)
+            median, blame = statistics.median(values[start:end]), (drifting | steps).get(start)
             is_real = level is None or start in steps or abs(median / level - 1) > settings.threshold
             if level is None or (blame and is_real):
                 level = median
@@ -79,7 +81,7 @@ class Leveller:
     def _blame(self, points: list[Point], step: Change) -> Blame | None:
         """None for a false alarm."""
         position, earliest = points[step.index].position, max(step.earliest, 1)
-        # An alert gathers several series, so it may lie at any commit that could have caused this step.
+        # The finding is of one metric, and these values may be made of several, so it may lie a little aside.
         state = self._state(
             [position, *range(points[earliest - 1].position + 1, points[step.latest].position + 1)]
         )
@@ -88,7 +90,7 @@ class Leveller:
         if facts := [each.fact for each in lasting_changes(self.timeline, points, earliest, step.latest)]:
             return Blame("environment", detail=f"{', '.join(sorted(facts)[:5])} changed")
         if state == "machine_change":
-            return Blame("environment", detail="triaged as a machine change")
+            return _MACHINE
         return Blame("code", self.timeline.line().sha(position))
 
     def _state(self, positions: Sequence[int]) -> State | None:

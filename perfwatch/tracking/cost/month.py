@@ -81,14 +81,14 @@ def monthly_cost(connection: Connection, timeline: Timeline, month: str | None) 
     days = _days_of(date.fromisoformat(f"{month}-01") if month else today())
     days_before = _days_of(days[0] - timedelta(days=1))
     pricing = Pricing(connection, timeline)
-    leveller = Leveller(timeline, states_by_commit(connection, timeline.project.id))
-    meters = [(portion, pricing.meter(index)) for index, (portion, _) in enumerate(pricing.mix)]
-    mix = [
-        _Levelled(
-            portion, meter, *(leveller.levels(meter.points(each)) for each in (meter.seconds, meter.joules))
+    mix = []
+    for index, (portion, case) in enumerate(pricing.mix):
+        meter, leveller = (
+            pricing.meter(index),
+            Leveller(timeline, states_by_commit(connection, case.series_ids)),
         )
-        for portion, meter in meters
-    ]
+        seconds, joules = (leveller.levels(meter.points(each)) for each in (meter.seconds, meter.joules))
+        mix.append(_Levelled(portion, meter, seconds, joules))
 
     reasons = [] if mix else [NO_TRAFFIC]
 

@@ -30,6 +30,8 @@ def triage_alert(visit: Visit, number: Id, body: Triage) -> Alert:
     """Set its state, owner, note or link. The audit trail records who did."""
     alert = alerts.find(visit.connection, visit.project.id, number)
     alert = alerts.triage(visit.connection, alert, visit.actor, body.model_dump(exclude_unset=True))
+    if "state" in body.model_fields_set:
+        alert = alerts.change(visit.connection, alert, known=alert.known_now())
     return AlertViews(visit.connection, visit.project).of(alert)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import date
 
-from perfwatch.errors import NotFoundError
 from perfwatch.model.cost import (
     CaseCost,
     Cheapest,
@@ -22,6 +21,7 @@ from perfwatch.tracking.cost.month import monthly_cost
 from perfwatch.tracking.cost.price_book import today
 from perfwatch.tracking.cost.pricing import Pricing
 from perfwatch.tracking.operations.operation import Visit, operation
+from perfwatch.tracking.operations.series import find_series, line_named
 
 
 @operation("GET", "costs", "read")
@@ -65,12 +65,8 @@ def list_cost_points(
 ) -> Page[CostPoint]:
     """The cost of the series' case, oldest first. Constant prices are those of `prices_of`, or today's."""
     timeline = visit.timeline
-    case = next((case for case in timeline.cases if series_id in case.series_ids), None)
-    if case is None:
-        raise NotFoundError(f"there is no series {series_id}")
-    if branch is not None and branch not in timeline.branches:
-        raise NotFoundError(f"no history run names the branch {branch!r}")
-    (history,) = timeline.histories([case], timeline.line(branch))
+    case, _ = find_series(timeline, series_id)
+    (history,) = timeline.histories([case], line_named(timeline, branch))
     if not history.tracks:
         return Page(items=[], total=0)
     costed = CostedCase(history, Pricing(visit.connection, timeline).book)

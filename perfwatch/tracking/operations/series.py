@@ -60,7 +60,7 @@ def list_series(
 @operation("GET", "series/{series_id}", "read")
 def get_series(visit: Visit, series_id: Id) -> Series:
     """For a case that is joined to a newer one, the series that continues it."""
-    case, metric = _find_series(visit.timeline, series_id)
+    case, metric = find_series(visit.timeline, series_id)
     row = case.series(metric)
     return Series(**row._asdict(), standing=standings_of(visit.connection, visit.project.id).get(row.id))
 
@@ -71,10 +71,8 @@ def list_points(
 ) -> Page[HistoryPoint]:
     """Its history in first-parent order, oldest first, by default on the default branch."""
     timeline = visit.timeline
-    case, metric = _find_series(timeline, series_id)
-    if branch is not None and branch not in timeline.branches:
-        raise NotFoundError(f"no history run names the branch {branch!r}")
-    line = timeline.line(branch)
+    case, metric = find_series(timeline, series_id)
+    line = line_named(timeline, branch)
     (found,) = timeline.histories([replace(case, members={metric: case.members[metric]})], line)
     points = found.tracks[metric].points if found.tracks else []
     shown, previous, last_measured = [], None, None
@@ -110,7 +108,7 @@ def _shown(
 @operation("GET", "series/{series_id}/changes", "read")
 def list_series_changes(visit: Visit, series_id: Id, limit: Limit = 100, offset: Offset = 0) -> Page[Finding]:
     """What analysis found in it on the watched branches, suspicions included, worst first."""
-    case, metric = _find_series(visit.timeline, series_id)
+    case, metric = find_series(visit.timeline, series_id)
     members = [series.id for series in case.members[metric]]
     page, total = worst_first(
         visit.connection, visit.project.id, series_ids=members, limit=limit, offset=offset
@@ -118,7 +116,13 @@ def list_series_changes(visit: Visit, series_id: Id, limit: Limit = 100, offset:
     return Page(items=page, total=total)
 
 
-def _find_series(timeline: Timeline, series_id: int) -> tuple[TrackedCase, str]:
+def line_named(timeline: Timeline, branch: str | None) -> Line:
+    if branch is not None and branch not in timeline.branches:
+        raise NotFoundError(f"no history run names the branch {branch!r}")
+    return timeline.line(branch)
+
+
+def find_series(timeline: Timeline, series_id: int) -> tuple[TrackedCase, str]:
     for case in timeline.cases:
         for metric, members in case.members.items():
             if any(series.id == series_id for series in members):

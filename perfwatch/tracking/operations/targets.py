@@ -4,7 +4,7 @@ from perfwatch.errors import ConflictError
 from perfwatch.model.fields import Id, Limit, Offset, Page, page_of
 from perfwatch.model.project import Target, TargetRequest
 from perfwatch.store import outbox
-from perfwatch.tracking.delivery import without_secrets
+from perfwatch.tracking.delivery import check_target
 from perfwatch.tracking.operations.operation import Visit, operation
 
 MOST_TARGETS = 20
@@ -19,7 +19,7 @@ def list_targets(visit: Visit, limit: Limit = 100, offset: Offset = 0) -> Page[T
 def add_target(visit: Visit, body: TargetRequest) -> Target:
     """It hears of the alerts that are raised from now on."""
     url = body.url.strip()
-    target_id = outbox.add_target(visit.connection, visit.project.id, url, without_secrets(url))
+    target_id = outbox.add_target(visit.connection, visit.project.id, url, check_target(url))
     if len(outbox.targets_of(visit.connection, visit.project.id)) > MOST_TARGETS:
         raise ConflictError(f"a project has {MOST_TARGETS} targets at most")
     return outbox.find_target(visit.connection, visit.project.id, target_id)

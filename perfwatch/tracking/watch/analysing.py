@@ -14,10 +14,11 @@ from perfwatch.store.interning import digest_of
 from perfwatch.store.projects import find_project, lock_project
 from perfwatch.tracking.cost.pricing import Pricing
 from perfwatch.tracking.timeline import Timeline, TrackedCase
-from perfwatch.tracking.watch.announcing import announce
+from perfwatch.tracking.watch.announcing import follow_up
 from perfwatch.tracking.watch.detecting import Detector
 from perfwatch.tracking.watch.grouping import Group, groups_of
-from perfwatch.tracking.watch.reconciling import file_groups, succeeding
+from perfwatch.tracking.watch.matching import succeeding, unreported
+from perfwatch.tracking.watch.reconciling import file_groups
 from perfwatch.tracking.watch.silence import Census, ended_silence, standings_in
 
 
@@ -36,14 +37,15 @@ def catch_up(database: Database, project: str) -> None:
 
 def analyse(database: Database, project: str, now: datetime | None = None) -> int:
     """Returns how many cases it read. If another pass ends meanwhile, this one's work is dropped."""
+    now = now or datetime.now(UTC)
     with database.snapshot() as connection:
         timeline = Timeline(connection, find_project(connection, project))
         earlier = analyses.progress_of(connection, timeline.project.id)
         cases = _cases_to_read(connection, timeline, earlier)
-        outcome = _examine(connection, timeline, cases, now or datetime.now(UTC))
+        outcome = _examine(connection, timeline, cases, now)
     with database.writing() as connection:
         if analyses.progress_of(connection, lock_project(connection, project)) == earlier:
-            _store(connection, timeline, outcome)
+            _store(connection, timeline, outcome, now)
     return len(cases)
 
 
@@ -74,7 +76,7 @@ def _order_digest(timeline: Timeline, last_run_id: int) -> bytes:
     orders = []
     for line in map(timeline.line, timeline.watched_branches):
         measured = sorted({at for at, run in line.runs.values() if run.id <= last_run_id})
-        orders.append([line.branch, [line.commits[at].id for at in measured]])
+        orders.append([line.branch, [(at, line.commits[at].id) for at in measured]])
     return digest_of(orders)
 
 
@@ -94,7 +96,12 @@ def _examine(connection: Connection, timeline: Timeline, cases: list[TrackedCase
 
     groups = groups_of((each for each in after if each.finding.settled and not each.withdrawn), timeline)
     grouped = {id(each) for group in groups for each in group.members}
-    ungrouped = [each for each in after if id(each) not in grouped]
+    # A suspicion or a withdrawn finding remembers its alert. One that has merely left it does not.
+    ungrouped = [
+        replace(each, alert_id=None) if each.finding.settled and not each.withdrawn else each
+        for each in after
+        if id(each) not in grouped
+    ]
     return _Outcome(before, ungrouped, groups, standings_before, census.standings)
 
 
@@ -112,34 +119,27 @@ def _read(
     for each in before:
         if each.finding.kind == "silence" and not each.withdrawn:
             silences[each.series_id].append(each)
-    seen = set()
+    reported: list[StoredFinding] = []  # of this case
     for case in timeline.histories(cases, *map(timeline.line, timeline.watched_branches)):
         if case.line is default:
+            reported = []
             standings.update(standings_in(case))
             earlier = (each for series_id in case.case.series_ids for each in silences[series_id])
             yield from filter(None, (ended_silence(each, case) for each in earlier))
         elif all(case.line.sha(t.points[-1].position) in default.positions for t in case.tracks.values()):
             continue
-        for each in Detector(timeline, case).findings(limits, pricing):
-            # The past that branches share is the first one's to report.
-            finding = each.finding
-            key = each.series_id, finding.metric, finding.kind, finding.limit, finding.commit
-            if key not in seen and (case.line is default or finding.commit not in default.positions):
-                seen.add(key)
-                yield each
+        found = list(unreported(Detector(timeline, case).findings(limits, pricing), reported, case.line))
+        reported += [each for each in found if each.finding.settled]
+        yield from found
 
 
-def _store(connection: Connection, timeline: Timeline, outcome: _Outcome) -> None:
+def _store(connection: Connection, timeline: Timeline, outcome: _Outcome, now: datetime) -> None:
     project = timeline.project
-    filed = file_groups(connection, project.id, outcome.groups)
-    after = [
-        replace(each, alert_id=alert.id)
-        for group, (alert, _) in zip(outcome.groups, filed, strict=True)
-        for each in group.members
-    ]
-    findings.replace_all(connection, project.id, outcome.findings_before, [*after, *outcome.ungrouped])
-    analyses.replace_standings(connection, project.id, outcome.standings_before, outcome.standings)
-    announce(connection, project, filed)
+    filed = list(zip(file_groups(connection, project.id, outcome.groups), outcome.groups, strict=True))
+    after = [replace(each, alert_id=alert.id) for alert, group in filed for each in group.members]
+    findings.update_all(connection, project.id, outcome.findings_before, [*after, *outcome.ungrouped])
+    analyses.update_standings(connection, project.id, outcome.standings_before, outcome.standings)
+    follow_up(connection, project, filed, now)
     last_run_id = timeline.runs[-1].id if timeline.runs else 0
     progress = Progress(
         project.revision, last_run_id, _order_digest(timeline, last_run_id), datetime.now(UTC)

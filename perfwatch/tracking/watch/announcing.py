@@ -1,34 +1,66 @@
-"""What people are told. It enters the outbox in the transaction that stores the alerts."""
+"""When an alert changes its own state, and what people are told. It is all stored with the pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 
-from perfwatch.report.alerts import digest, notification
+from perfwatch.model.alert import Alert
+from perfwatch.report.alerts import MOST_LINES, digest, notification
 from perfwatch.store import alerts, outbox
 from perfwatch.store.alerts import StoredAlert
 from perfwatch.store.database import Connection
 from perfwatch.store.projects import StoredProject
 from perfwatch.tracking.showing import AlertViews
+from perfwatch.tracking.watch.grouping import Group
 
 MOST_SEPARATE_MESSAGES = 3  # an imported history must not flood a channel
-GOOD_NEWS_TOLD, BAD_NEWS_TOLD = 1, 2
+MUCH_WORSE = 2  # times the known size, which is more than its estimate wanders
+UNHEARD_FOR = timedelta(hours=1)
 
 
-def announce(
-    connection: Connection, project: StoredProject, filed: Sequence[tuple[StoredAlert, bool]]
+def follow_up(
+    connection: Connection, project: StoredProject, filed: Iterable[tuple[StoredAlert, Group]], now: datetime
 ) -> None:
-    """An alert is told of once, again if good news turns bad, and when it is fixed."""
-    news = []
-    for alert, just_fixed in filed:
-        gravity = BAD_NEWS_TOLD if alert.evidence.bad else GOOD_NEWS_TOLD
-        if (just_fixed and alert.announced) or (gravity > alert.announced and alert.state != "fixed"):
-            news.append(alert)
-        alerts.change(connection, alert, announced=max(gravity, alert.announced))
+    news = [
+        changed
+        for alert, group in filed
+        if not _may_be_catching_up(group, now) and (changed := _advanced(connection, alert))
+    ]
     if not (news and outbox.targets_of(connection, project.id)):
         return
     views = AlertViews(connection, project)
-    shown = [views.of(alert) for alert in reversed(news)]
-    if len(shown) > MOST_SEPARATE_MESSAGES:
-        outbox.post(connection, project.id, *digest(project.name, shown))
+    if len(news) <= MOST_SEPARATE_MESSAGES:
+        for alert in news:
+            outbox.post(connection, project.id, *notification(project.name, views.of(alert)))
         return
-    for view in reversed(shown):
-        outbox.post(connection, project.id, *notification(project.name, view))
+    news.sort(key=lambda alert: (alert.state == "fixed", not alert.evidence.bad, -alert.position))
+    first: list[Alert] = [views.of(alert) for alert in news[:MOST_LINES]]
+    outbox.post(connection, project.id, *digest(project.name, first, len(news)))
+
+
+def _may_be_catching_up(group: Group, now: datetime) -> bool:
+    """A testbed that works through old commits looks silent until it arrives. A later pass tells."""
+    findings = [each.finding for each in group.members]
+    return all(
+        each.last_received_at and not each.recovered_at and now - each.last_received_at < UNHEARD_FOR
+        for each in findings
+    )
+
+
+def _advanced(connection: Connection, alert: StoredAlert) -> StoredAlert | None:
+    """The alert, if there is news of it: it is new, it is fixed, or it is worse than people know."""
+    known, worst = alert.known, alert.evidence.worst
+    if alert.evidence.recovered_at:
+        # Once only, so that someone who reopens it has the last word.
+        if known == {} or alert.state not in ("open", "acknowledged"):
+            return None
+        alert = alerts.triage(
+            connection, alerts.change(connection, alert, known={}), None, {"state": "fixed"}
+        )
+        return alert if known else None
+    if known is not None:
+        if all(kind in known and size <= MUCH_WORSE * known[kind] for kind, size in worst.items()):
+            return None
+        alerts.record(connection, alert, "worsened", summary=alert.evidence.summary)
+        if alert.state != "acknowledged":  # whoever closed it did not see this
+            alert = alerts.triage(connection, alert, None, {"state": "open"})
+    return alerts.change(connection, alert, known=alert.known_now())

@@ -7,16 +7,15 @@ from perfwatch.model.project import BudgetTerms
 from perfwatch.model.units import to_base
 from perfwatch.tracking.timeline import TrackedCase, is_named
 
+_FOR_EACH = re.compile("/(request|token|call)$")
+
 
 def limit_in(unit: str | None, budget: BudgetTerms) -> float | None:
     """None if the budget is of another dimension."""
     base, factor = to_base(budget.unit)
-    return budget.limit * factor if unit and _amount(base) == _amount(unit) else None
-
-
-def _amount(unit: str) -> str:
-    """The J of energy_per_request are what people call J/request."""
-    return re.sub(r"/(request|token|call)$", "", unit)
+    # The J of energy_per_request are what people call J/request.
+    same = unit in (base, _FOR_EACH.sub("", base)) or _FOR_EACH.sub("", unit or "") == base
+    return budget.limit * factor if same else None
 
 
 def selects(budget: BudgetTerms, case: TrackedCase) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from perfwatch.analysis import Change, find_changes, find_drifts
 from perfwatch.analysis.breaches import find_breaches
 from perfwatch.analysis.cost import COST_METRIC, COST_UNIT
+from perfwatch.analysis.reverts import reverts
 from perfwatch.model.alert import Finding, Kind
 from perfwatch.model.project import BudgetTerms
 from perfwatch.model.verdict import Verdict
@@ -19,7 +20,8 @@ from perfwatch.tracking.watch.budgets import limit_in, selects
 from perfwatch.tracking.watch.environment import lasting_changes
 
 FAILED_RUNS_TO_SETTLE = 2  # one may be the runner's fault
-LEFT_WHEN_FIXED = 0.25  # of the step
+RECENT_RESULTS = 20
+MOST_FAILED_RUNS_NEEDED = 6
 POINTS_IN_A_LEVEL = 5
 
 
@@ -48,13 +50,14 @@ class Detector:
         for points in track.stretches():
             values = values_of(points)
             changes = find_changes(values, threshold=self.timeline.project.settings.threshold)
-            for number, change in enumerate(changes):
+            undone = reverts(changes)
+            for change in changes:
                 yield self._finding(
                     "step",
                     track,
                     points,
                     (change.earliest, change.index, change.latest),
-                    _undone_at(change, changes[number + 1 :]) if change.settled else None,
+                    undone.get(change.index) if change.settled else None,
                     verdict=_verdict(points[0], change.before, change.after),
                     gating=track.gating,
                     settled=change.settled,
@@ -88,12 +91,22 @@ class Detector:
             )
 
     def _failures(self, track: Track) -> Iterator[StoredFinding]:
-        points = [point for point in track.points if point.status in ("ok", "failed")]
+        failed = [point for point in track.points if point.status == "failed"]
+        if not failed:
+            return
+        # A failure may be stored under a metric that the case has no values of.
+        values = track.measured or max((each.measured for each in self.history.tracks.values()), key=len)
+        points = sorted(
+            {point.position: point for point in failed + values}.values(), key=lambda p: p.position
+        )
         start = 0
         for status, alike in itertools.groupby(points, lambda point: point.status):
             spell = list(alike)
             end = start + len(spell)
-            settled = sum(point.run_count for point in spell) >= FAILED_RUNS_TO_SETTLE
+            # A flaky case has to fail for longer.
+            lately = sum(point.status == "failed" for point in points[max(0, start - RECENT_RESULTS) : start])
+            needed = min(FAILED_RUNS_TO_SETTLE + lately // 2, MOST_FAILED_RUNS_NEEDED)
+            settled = sum(point.run_count for point in spell) >= needed
             if status == "failed" and start > 0 and (settled or end == len(points)):
                 yield self._finding(
                     "failure",
@@ -103,7 +116,7 @@ class Detector:
                     end if end < len(points) else None,
                     verdict=Verdict.FAILED,
                     settled=settled,
-                    before=points[start - 1].value,
+                    before=points[start - 1].value if track.measured else None,
                     reason=spell[0].reason,
                 )
             start = end
@@ -111,7 +124,8 @@ class Detector:
     def _breaches(self, track: Track, budget: BudgetTerms) -> Iterator[StoredFinding]:
         if (limit := limit_in(track.series.unit, budget)) is None:
             return
-        points, sign = track.measured, -1 if track.series.better == "higher" else 1
+        points = [point for point in track.measured if point.definition.unit == track.series.unit]
+        sign = -1 if track.series.better == "higher" else 1
         for start, end in find_breaches([sign * value for value in values_of(points)], sign * limit):
             repriced = track.series.unit == COST_UNIT and points[start].reason == PRICE_CHANGED
             yield self._finding(
@@ -159,12 +173,3 @@ def _verdict(point: Point, before: float, after: float) -> Verdict:
         return Verdict.CHANGED
     worse = (after > before) == (point.definition.better == "lower")
     return Verdict.REGRESSION if worse else Verdict.IMPROVEMENT
-
-
-def _undone_at(step: Change, later: Sequence[Change]) -> int | None:
-    """The first settled change that brings the level back, or beyond."""
-    size = step.after - step.before
-    for change in later:
-        if change.settled and size and (change.after - step.before) / size <= LEFT_WHEN_FIXED:
-            return change.index
-    return None

@@ -7,6 +7,7 @@ from perfwatch.tracking.timeline import Point, Timeline
 
 POINTS_COMPARED = 5
 POINTS_TO_LAST = 3
+MOST_FACTS_LISTED = 20
 
 
 def lasting_changes(
@@ -14,7 +15,7 @@ def lasting_changes(
 ) -> list[EnvironmentChange]:
     """At any of the points that may be a step's first."""
     found = (_at(timeline, points, index) for index in range(max(earliest, 1), latest + 1))
-    return list({change.fact: change for changes in found for change in changes}.values())
+    return list({change.fact: change for changes in found for change in changes}.values())[:MOST_FACTS_LISTED]
 
 
 def _at(timeline: Timeline, points: Sequence[Point], index: int) -> Iterator[EnvironmentChange]:

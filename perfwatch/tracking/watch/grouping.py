@@ -9,9 +9,9 @@ from perfwatch.model.verdict import Verdict
 from perfwatch.report.alerts import summary_of
 from perfwatch.store.findings import StoredFinding
 from perfwatch.tracking.timeline import Line, Timeline
+from perfwatch.tracking.watch.environment import MOST_FACTS_LISTED
 
 MOST_SUSPECTS_LISTED = 100
-MOST_FACTS_LISTED = 20
 # Findings of one family may have one cause, if their ranges meet.
 _FAMILIES = {
     "step": "commit",
@@ -29,6 +29,7 @@ class Group:
     first: int  # the positions that all its findings allow
     last: int
     members: list[StoredFinding] = field(default_factory=list)
+    cases: set[tuple[str, str]] = field(default_factory=set)  # with their testbeds
     votes: Counter[int] = field(default_factory=Counter)
 
     @property
@@ -64,6 +65,9 @@ class Group:
             last_before=line.sha(self.first - 1) if self.first else None,
             suspects=[line.sha(at) for at in suspects[:MOST_SUSPECTS_LISTED]],
             suspect_count=len(suspects),
+            suspects_complete=all(line.commits[at].parent_sha == line.sha(at - 1) for at in suspects),
+            first_after=line.sha(self.last),
+            worst={f.kind: f.size for f in reversed(findings) if f.is_bad and not f.recovered_at},
             environment=environment,
             recovered_at=max(over, key=lambda sha: line.positions.get(sha, -1), default=None),
         )
@@ -78,7 +82,7 @@ def _blames_a_commit(finding: Finding) -> bool:
 def span_of(finding: Finding, line: Line) -> tuple[int, int] | None:
     """The first and last positions where it may begin. None if it has left the line."""
     last = line.positions.get(finding.first_after)
-    before = line.positions.get(finding.last_before) if finding.last_before else last and last - 1
+    before = line.positions.get(finding.last_before or finding.first_after)
     return None if last is None or before is None else (min(before + 1, last), last)
 
 
@@ -101,10 +105,10 @@ def _meeting(findings: Sequence[StoredFinding], line: Line, family: str) -> list
     placed.sort(key=lambda item: (not item[1].finding.gating, item[0][1] - item[0][0], item[0]))
     groups: list[Group] = []
     for (first, last), each in placed:
-        at = line.positions[each.finding.commit]
+        at, case = line.positions[each.finding.commit], (each.finding.case, each.finding.testbed)
         met = [group for group in groups if group.first <= last and first <= group.last]
         if not each.finding.gating:
-            met = [group for group in met if any(_same_case(each, member) for member in group.members)]
+            met = [group for group in met if case in group.cases]
         if met:
             group = min(met, key=lambda group: abs(group.position - at))
         elif each.finding.gating:
@@ -112,12 +116,8 @@ def _meeting(findings: Sequence[StoredFinding], line: Line, family: str) -> list
         else:
             continue
         group.members.append(each)
+        group.cases.add(case)
         if each.finding.gating:
             group.first, group.last = max(group.first, first), min(group.last, last)
             group.votes[at] += 1
     return groups
-
-
-def _same_case(one: StoredFinding, other: StoredFinding) -> bool:
-    a, b = one.finding, other.finding
-    return (a.benchmark, a.params, a.testbed) == (b.benchmark, b.params, b.testbed)

@@ -1,7 +1,7 @@
 """Where each series stands, and which have gone silent. Only the first needs a series' values."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -40,6 +40,11 @@ def standings_in(history: CaseHistory) -> Iterator[tuple[int, Standing]]:
             standing.first_commit = history.line.sha(points[0].position)
             standing.last_commit = history.line.sha(points[-1].position)
             standing.last_value, standing.last_received_at = points[-1].value, points[-1].run.received_at
+            if failure and standing.health == "failing":
+                standing.last_failure, standing.last_received_at = (
+                    history.line.sha(newest),
+                    failure.run.received_at,
+                )
             if len(points) >= FEWEST_POINTS_FOR_A_HABIT:
                 standing.usual_gap_commits = statistics.median(b.position - a.position for a, b in gaps)
                 standing.usual_gap_seconds = statistics.median(
@@ -59,10 +64,14 @@ class Census:
         }
         every = [case.series(metric) for case in timeline.cases for metric in case.members]
         self._series = [series for series in every if series.id in standings]
-        self._starts: dict[tuple[str, str], set[int]] = defaultdict(set)
+        # How many series of a testbed and metric have their first value at a position, and their last.
+        self._starts: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
+        self._stops: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
         for series in self._series:
-            if first := standings[series.id].first_commit:
-                self._starts[series.testbed, series.metric].add(self._line.positions[first])
+            standing = standings[series.id]
+            if standing.first_commit and standing.last_commit:
+                self._starts[series.testbed, series.metric][self._line.positions[standing.first_commit]] += 1
+                self._stops[series.testbed, series.metric][self._line.positions[standing.last_commit]] += 1
         self.standings = {
             series.id: standings[series.id].model_copy(
                 update={"health": self._health(series, standings[series.id])}
@@ -74,8 +83,9 @@ class Census:
         line, found = self._line, []
         for series in self._series:
             standing = self.standings[series.id]
-            if standing.health == "silent" and standing.gating and standing.last_commit:
-                first_missing = line.sha(min(line.positions[standing.last_commit] + 1, len(line.commits) - 1))
+            last = standing.last_failure or standing.last_commit
+            if standing.health == "silent" and standing.gating and last:
+                first_missing = line.sha(min(line.positions[last] + 1, len(line.commits) - 1))
                 finding = Finding(
                     **series._asdict(),
                     series=series.id,
@@ -83,7 +93,8 @@ class Census:
                     kind="silence",
                     verdict=Verdict.UNAVAILABLE,
                     commit=first_missing,
-                    last_before=standing.last_commit,
+                    last_before=last,
+                    last_received_at=standing.last_received_at,
                     first_after=first_missing,
                     before=standing.last_value,
                     reason=standing.reason,
@@ -92,12 +103,21 @@ class Census:
         return found
 
     def _health(self, series: SeriesRow, standing: Standing) -> Health:
-        if standing.health == "failing" or not (standing.first_commit and standing.last_commit):
+        if not (standing.first_commit and standing.last_commit):
             return standing.health
+        if standing.last_failure:  # a GPU that dies fails once, and then says nothing
+            return (
+                "silent"
+                if self._is_overdue(standing, self._line.positions[standing.last_failure])
+                else "failing"
+            )
         first, last = (self._line.positions[sha] for sha in (standing.first_commit, standing.last_commit))
-        starts = self._starts[series.testbed, series.metric]
-        # Another case took over where it stopped, so it was renamed or replaced, and nothing is broken.
-        if not starts.isdisjoint(range(last + 1, last + 1 + round(standing.usual_gap_commits or 1))):
+        starts, stops = (counts[series.testbed, series.metric] for counts in (self._starts, self._stops))
+        # As many cases took over as stopped, so they were renamed or replaced, and nothing is broken.
+        successors = sum(
+            count for at, count in starts.items() if 0 < at - last <= (standing.usual_gap_commits or 1)
+        )
+        if successors >= stops[last]:
             return "gone"
         if self._is_overdue(standing, last):
             return "silent"
@@ -123,7 +143,10 @@ def ended_silence(old: StoredFinding, history: CaseHistory) -> StoredFinding | N
     if track is None or last is None or finding.commit not in line.positions:
         return None
     resumed = next((point.position for point in track.measured if point.position > last), None)
-    if resumed is None or resumed - last <= FEWEST_COMMITS_MISSED:
+    if resumed is None:
+        return None
+    # By the clock, it is raised at a commit that has a result, and no gap need follow.
+    if finding.commit != finding.last_before and resumed - last <= FEWEST_COMMITS_MISSED:
         return None
     recovered = finding.model_copy(update={"recovered_at": line.sha(resumed)})
     return replace(old, finding=recovered, id=None, alert_id=None)

@@ -17,7 +17,7 @@ from perfwatch.tracking.watch.analysing import analyse
 
 POLL_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 10  # for uploads to pause
-RETRY_SECONDS = 60
+RETRY_SECONDS = 30
 SILENCE_CHECK = timedelta(hours=1)
 _logger = logging.getLogger(__name__)
 
@@ -35,10 +35,10 @@ class Analyst:
         for name in due:
             try:
                 analyse(self.database, name)
-            except StorageError:
-                raise
-            except Exception:  # one project's trouble must not stop the others' alerts
-                _logger.exception("could not analyse the project %r", name)
+            except Exception as error:  # one project's trouble must not stop the others' alerts
+                _logger.error(
+                    "could not analyse %r: %s", name, error, exc_info=not isinstance(error, StorageError)
+                )
                 self._resting_until[name] = time.monotonic() + RETRY_SECONDS
             self._waiting_since.pop(name, None)
 
@@ -79,5 +79,6 @@ def _repeat(work: Callable[[], None], stop: threading.Event) -> None:
             work()
             logged = None
         except Exception as error:
-            if logged != (logged := str(error)):  # an outage is logged once, and not twice a second
+            if str(error) != logged:  # an outage is logged once, and not twice a second
                 _logger.error("%s", error, exc_info=not isinstance(error, StorageError))
+            logged = str(error)
