@@ -135,8 +135,8 @@ def _read(
 
 def _store(connection: Connection, timeline: Timeline, outcome: _Outcome, now: datetime) -> None:
     project = timeline.project
-    filed = list(zip(file_groups(connection, project.id, outcome.groups), outcome.groups, strict=True))
-    after = [replace(each, alert_id=alert.id) for alert, group in filed for each in group.members]
+    filed = file_groups(connection, project.id, outcome.groups)
+    after = [replace(each, alert_id=alert.id) for alert, group, _ in filed for each in group.members]
     findings.update_all(connection, project.id, outcome.findings_before, [*after, *outcome.ungrouped])
     analyses.update_standings(connection, project.id, outcome.standings_before, outcome.standings)
     follow_up(connection, project, filed, now)

@@ -11,19 +11,18 @@ from perfwatch.store.database import Connection
 from perfwatch.store.projects import StoredProject
 from perfwatch.tracking.showing import AlertViews
 from perfwatch.tracking.watch.grouping import Group
+from perfwatch.tracking.watch.reconciling import Filed
 
 MOST_SEPARATE_MESSAGES = 3  # an imported history must not flood a channel
 MUCH_WORSE = 2  # times the known size, which is more than its estimate wanders
 UNHEARD_FOR = timedelta(hours=1)
 
 
-def follow_up(
-    connection: Connection, project: StoredProject, filed: Iterable[tuple[StoredAlert, Group]], now: datetime
-) -> None:
+def follow_up(connection: Connection, project: StoredProject, filed: Iterable[Filed], now: datetime) -> None:
     news = [
         changed
-        for alert, group in filed
-        if not _may_be_catching_up(group, now) and (changed := _advanced(connection, alert))
+        for alert, group, was_over in filed
+        if not _may_be_catching_up(group, now) and (changed := _advanced(connection, alert, was_over))
     ]
     if not (news and outbox.targets_of(connection, project.id)):
         return
@@ -46,12 +45,12 @@ def _may_be_catching_up(group: Group, now: datetime) -> bool:
     )
 
 
-def _advanced(connection: Connection, alert: StoredAlert) -> StoredAlert | None:
+def _advanced(connection: Connection, alert: StoredAlert, was_over: bool) -> StoredAlert | None:
     """The alert, if there is news of it: it is new, it is fixed, or it is worse than people know."""
     known, worst = alert.known, alert.evidence.worst
     if alert.evidence.recovered_at:
         # Once only, so that someone who reopens it has the last word.
-        if known == {} or alert.state not in ("open", "acknowledged"):
+        if was_over or alert.state not in ("open", "acknowledged"):
             return None
         alert = alerts.triage(
             connection, alerts.change(connection, alert, known={}), None, {"state": "fixed"}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from perfwatch.store import alerts
 from perfwatch.store.alerts import StoredAlert
@@ -11,7 +12,13 @@ from perfwatch.tracking.watch.grouping import Group
 UNTRIAGED = {"state": "open", "owner": None, "note": None, "link": None}
 
 
-def file_groups(connection: Connection, project_id: int, groups: Sequence[Group]) -> list[StoredAlert]:
+class Filed(NamedTuple):
+    alert: StoredAlert
+    group: Group
+    was_over: bool  # before this pass
+
+
+def file_groups(connection: Connection, project_id: int, groups: Sequence[Group]) -> list[Filed]:
     """Gives each group its alert, and withdraws the others."""
     stored = {alert.id: alert for alert in alerts.alerts_of(connection, project_id)}
     at_commit = {alert.sha: alert for alert in stored.values()}
@@ -26,10 +33,10 @@ def file_groups(connection: Connection, project_id: int, groups: Sequence[Group]
             kept.add(origin.id)
             alerts.record(connection, origin, "moved", before=origin.sha, after=group.sha)
             alert = alerts.change(connection, origin, sha=group.sha)
-        filed.append(
-            _file(connection, project_id, group, alert, None if alert and alert.id in origins else origin)
-        )
-        heirs |= dict.fromkeys(origins, filed[-1])
+        was_over = alert is not None and alert.evidence.recovered_at is not None
+        alert = _file(connection, project_id, group, alert, None if alert and alert.id in origins else origin)
+        filed.append(Filed(alert, group, was_over))
+        heirs |= dict.fromkeys(origins, alert)
     for alert in stored.values():
         if alert.id not in kept and not alert.withdrawn:
             alerts.change(connection, alert, withdrawn=True)
