@@ -99,11 +99,8 @@ def suspicions(project: options.Project = None, as_json: options.Json = False) -
 
         archive.catch_up(project)
         found = every(partial(archive.call, project, alerts.list_suspicions))
-        if as_json:
-            asking.show_as_json(found)
-        else:
-            rows = [(each.commit[:8], *change_cells(each)) for each in found]
-            asking.show_table(("commit", *CHANGE_COLUMNS), rows, "No suspicions.")
+        rows = [(each.commit[:8], *change_cells(each)) for each in found]
+        asking.show_list(found, as_json, ("commit", *CHANGE_COLUMNS), rows, "No suspicions.")
 
 
 def _state(typed: str | None) -> "State | None":

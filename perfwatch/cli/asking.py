@@ -74,6 +74,19 @@ def show_as_json(answer: object) -> None:
     output.show_json(to_json(answer).decode())
 
 
+def show_list(
+    found: Sequence[object],
+    as_json: bool,
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    if_empty: str,
+) -> None:
+    if as_json:
+        show_as_json(found)
+    else:
+        show_table(header, rows, if_empty)
+
+
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], if_empty: str) -> None:
     from perfwatch.report.terminal import table_lines
 

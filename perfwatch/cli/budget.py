@@ -53,14 +53,12 @@ def list_budgets(project: options.Project = None, as_json: options.Json = False)
         from perfwatch.tracking.operations import budgets
 
         found = every(partial(archive.call, project, budgets.list_budgets))
-        if as_json:
-            asking.show_as_json(found)
-        else:
-            rows = [
-                (str(b.id), b.metric, f"{b.limit:g} {b.unit}", b.case, b.testbed, str(b.series))
-                for b in found
-            ]
-            asking.show_table(("id", "metric", "limit", "case", "testbed", "series"), rows, "No budgets.")
+        rows = [
+            (str(b.id), b.metric, f"{b.limit:g} {b.unit}", b.case, b.testbed, str(b.series)) for b in found
+        ]
+        asking.show_list(
+            found, as_json, ("id", "metric", "limit", "case", "testbed", "series"), rows, "No budgets."
+        )
 
 
 @app.command()

@@ -36,15 +36,10 @@ def list_targets(project: options.Project = None, as_json: options.Json = False)
         from perfwatch.tracking.operations import targets
 
         found = every(partial(archive.call, project, targets.list_targets))
-        if as_json:
-            asking.show_as_json(found)
-        else:
-            rows = [
-                [*map(str, (t.id, t.url, t.sent, t.waiting, t.given_up, t.last_error or ""))] for t in found
-            ]
-            asking.show_table(
-                ("id", "target", "sent", "waiting", "given up", "last error"), rows, "No targets."
-            )
+        rows = [[*map(str, (t.id, t.url, t.sent, t.waiting, t.given_up, t.last_error or ""))] for t in found]
+        asking.show_list(
+            found, as_json, ("id", "target", "sent", "waiting", "given up", "last error"), rows, "No targets."
+        )
 
 
 @app.command("test")

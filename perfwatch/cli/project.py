@@ -36,13 +36,8 @@ def list_projects(as_json: options.Json = False) -> None:
         from perfwatch.tracking.archive import open_archive
 
         found = open_archive(Settings()).projects()
-        if as_json:
-            asking.show_as_json(found)
-        else:
-            rows = [
-                (p.name, "public" if p.settings.public else "private", p.default_branch or "") for p in found
-            ]
-            asking.show_table(("project", "access", "default branch"), rows, "No projects.")
+        rows = [(p.name, "public" if p.settings.public else "private", p.default_branch or "") for p in found]
+        asking.show_list(found, as_json, ("project", "access", "default branch"), rows, "No projects.")
 
 
 @app.command()

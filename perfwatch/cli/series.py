@@ -34,11 +34,8 @@ def list_series(
         found = every(
             partial(archive.call, project, series.list_series, search=search, metric=metric, testbed=testbed)
         )
-        if as_json:
-            asking.show_as_json(found)
-        else:
-            hint = "No such series. `perfwatch run` and `perfwatch import` store history."
-            asking.show_table(SERIES_COLUMNS, map(series_cells, found), hint)
+        hint = "No such series. `perfwatch run` and `perfwatch import` store history."
+        asking.show_list(found, as_json, SERIES_COLUMNS, map(series_cells, found), hint)
 
 
 @app.command()
@@ -98,11 +95,8 @@ def aliases(project: options.Project = None, as_json: options.Json = False) -> N
         from perfwatch.tracking.operations import series
 
         found = every(partial(archive.call, project, series.list_aliases))
-        if as_json:
-            asking.show_as_json(found)
-        else:
-            rows = [(str(alias.id), str(alias.old), str(alias.new)) for alias in found]
-            asking.show_table(("id", "old", "new"), rows, "No cases are joined.")
+        rows = [(str(alias.id), str(alias.old), str(alias.new)) for alias in found]
+        asking.show_list(found, as_json, ("id", "old", "new"), rows, "No cases are joined.")
 
 
 @app.command()

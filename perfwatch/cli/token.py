@@ -46,8 +46,6 @@ def list_tokens(project: options.Project = None, as_json: options.Json = False) 
         from perfwatch.tracking.operations import projects
 
         tokens = every(partial(archive.call, project, projects.list_tokens))
-        if as_json:
-            return asking.show_as_json(tokens)
         rows = [
             (
                 str(t.id),
@@ -58,7 +56,7 @@ def list_tokens(project: options.Project = None, as_json: options.Json = False) 
             )
             for t in tokens
         ]
-        return asking.show_table(("id", "scope", "name", "created", "revoked"), rows, "No tokens.")
+        asking.show_list(tokens, as_json, ("id", "scope", "name", "created", "revoked"), rows, "No tokens.")
 
 
 @app.command()
