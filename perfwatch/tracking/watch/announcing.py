@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from perfwatch.model.alert import Alert
 from perfwatch.report.alerts import MOST_LINES, digest, notification
 from perfwatch.store import alerts, outbox
 from perfwatch.store.alerts import StoredAlert
@@ -32,7 +31,7 @@ def follow_up(connection: Connection, project: StoredProject, filed: Iterable[Fi
             outbox.post(connection, project.id, *notification(project.name, views.of(alert)))
         return
     news.sort(key=lambda alert: (alert.state == "fixed", not alert.evidence.bad, -alert.position))
-    first: list[Alert] = [views.of(alert) for alert in news[:MOST_LINES]]
+    first = [views.of(alert) for alert in news[:MOST_LINES]]
     outbox.post(connection, project.id, *digest(project.name, first, len(news)))
 
 
@@ -52,9 +51,8 @@ def _advanced(connection: Connection, alert: StoredAlert, was_over: bool) -> Sto
         # Once only, so that someone who reopens it has the last word.
         if was_over or alert.state not in ("open", "acknowledged"):
             return None
-        alert = alerts.triage(
-            connection, alerts.change(connection, alert, known={}), None, {"state": "fixed"}
-        )
+        alert = alerts.change(connection, alert, known={})  # so that a relapse is news
+        alert = alerts.triage(connection, alert, None, {"state": "fixed"})
         return alert if known else None
     if known is not None:
         if all(kind in known and size <= MUCH_WORSE * known[kind] for kind, size in worst.items()):

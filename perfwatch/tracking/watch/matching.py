@@ -77,11 +77,7 @@ def _distance(old: StoredFinding, new: Finding, line: Line) -> int | None:
     if not (was and now and old.finding.commit in line.positions):
         return None
     # What is over or withdrawn must not swallow what happens soon after it.
-    reach = (
-        0
-        if old.withdrawn or (old.finding.recovered_at and not new.recovered_at)
-        else _FURTHEST_MOVE.get(new.kind, 0)
-    )
-    if max(was[0] - now[1], now[0] - was[1]) > reach:
+    is_past = old.withdrawn or (old.finding.recovered_at and not new.recovered_at)
+    if max(was[0] - now[1], now[0] - was[1]) > (0 if is_past else _FURTHEST_MOVE.get(new.kind, 0)):
         return None
     return abs(line.positions[old.finding.commit] - line.positions[new.commit])

@@ -66,9 +66,8 @@ def _file(
     if donor:
         alerts.record(connection, alert, "split", origin=str(donor.number))
         if alert.triage == UNTRIAGED:
-            alert = alerts.triage(
-                connection, alerts.change(connection, alert, known=donor.known), None, donor.triage
-            )
+            alert = alerts.change(connection, alert, known=donor.known)
+            alert = alerts.triage(connection, alert, None, donor.triage)
     return alert
 
 

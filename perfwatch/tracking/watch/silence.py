@@ -41,10 +41,8 @@ def standings_in(history: CaseHistory) -> Iterator[tuple[int, Standing]]:
             standing.last_commit = history.line.sha(points[-1].position)
             standing.last_value, standing.last_received_at = points[-1].value, points[-1].run.received_at
             if failure and standing.health == "failing":
-                standing.last_failure, standing.last_received_at = (
-                    history.line.sha(newest),
-                    failure.run.received_at,
-                )
+                standing.last_failure = history.line.sha(newest)
+                standing.last_received_at = failure.run.received_at
             if len(points) >= FEWEST_POINTS_FOR_A_HABIT:
                 standing.usual_gap_commits = statistics.median(b.position - a.position for a, b in gaps)
                 standing.usual_gap_seconds = statistics.median(
@@ -106,11 +104,8 @@ class Census:
         if not (standing.first_commit and standing.last_commit):
             return standing.health
         if standing.last_failure:  # a GPU that dies fails once, and then says nothing
-            return (
-                "silent"
-                if self._is_overdue(standing, self._line.positions[standing.last_failure])
-                else "failing"
-            )
+            overdue = self._is_overdue(standing, self._line.positions[standing.last_failure])
+            return "silent" if overdue else "failing"
         first, last = (self._line.positions[sha] for sha in (standing.first_commit, standing.last_commit))
         starts, stops = (counts[series.testbed, series.metric] for counts in (self._starts, self._stops))
         # As many cases took over as stopped, so they were renamed or replaced, and nothing is broken.
@@ -131,9 +126,9 @@ class Census:
             return True
         tip = len(self._line.commits) - 1
         waited = (self._times[tip] - self._times[last]).total_seconds()
-        return tip - last > max(
-            FEWEST_COMMITS_MISSED, GAPS_MISSED * standing.usual_gap_commits
-        ) and waited > max(SHORTEST_SILENCE.total_seconds(), GAPS_MISSED * standing.usual_gap_seconds)
+        commits_allowed = max(FEWEST_COMMITS_MISSED, GAPS_MISSED * standing.usual_gap_commits)
+        seconds_allowed = max(SHORTEST_SILENCE.total_seconds(), GAPS_MISSED * standing.usual_gap_seconds)
+        return tip - last > commits_allowed and waited > seconds_allowed
 
 
 def ended_silence(old: StoredFinding, history: CaseHistory) -> StoredFinding | None:
