@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from perfwatch.analysis.contrast import CONTEXT, SHORTEST_STRETCH, evidence, inflation
-from perfwatch.analysis.leaps import find_leaps
+from perfwatch.analysis.leaps import commits_after_leap, find_leaps
 from perfwatch.analysis.levels import Floats, History, as_history, deviation, median
 from perfwatch.analysis.ramps import abruptness, stairs_lead
 from perfwatch.analysis.steps import Place, level_commits, locate, shift
@@ -57,7 +57,7 @@ def find_changes(values: ArrayLike, *, threshold: float = DEFAULT_THRESHOLD) -> 
     if not threshold >= 0:
         raise ValueError("threshold cannot be negative")
     history = as_history(values)
-    logs = history.logs
+    logs = history.logs[: len(history.logs) - commits_after_leap(history.logs)]
     leaps = set(find_leaps(logs))
     edges = [0]
     for start, end in pairwise([0, *sorted(leaps), len(logs)]):
@@ -76,10 +76,11 @@ def find_changes(values: ArrayLike, *, threshold: float = DEFAULT_THRESHOLD) -> 
             if settled is not None:
                 changes.append(replace(change, settled=settled))
 
-    start = max(edges[-2], len(logs) - CONTEXT)
-    if fresh := _fresh_commits(logs[start:]):
-        index = len(logs) - fresh
-        change = _describe(history, start, Place(index, index, index), len(logs))
+    end = len(history.logs)
+    start = max(edges[-2], end - CONTEXT)
+    if fresh := _fresh_commits(history.logs[start:]):
+        index = end - fresh
+        change = _describe(history, start, Place(index, index, index), end)
         if _exceeds(change, threshold):
             changes.append(change)
     return changes

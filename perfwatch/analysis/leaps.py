@@ -33,3 +33,16 @@ def find_leaps(logs: Floats) -> list[int]:
         if gaps[index - span] > _LEAP_GAP * np.sqrt(squares[near][is_noise[near]].mean()):
             leaps.append(index)
     return leaps
+
+
+def commits_after_leap(logs: Floats) -> int:
+    """How many of the latest commits have leapt away, while too few to make a stretch.
+
+    Counted with the stretch before them, the first commits of a revert would unsettle its step.
+    """
+    for count in range(min(SHORTEST_STRETCH - 1, len(logs) - SHORTEST_STRETCH), 0, -1):
+        before, latest = logs[-count - SHORTEST_STRETCH : -count], logs[-count:]
+        gap = max(latest.min() - before.max(), before.min() - latest.max())
+        if gap > _CANDIDATE_GAP * (np.sqrt((np.diff(before) ** 2).mean()) + RESOLUTION):
+            return count
+    return 0

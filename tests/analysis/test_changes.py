@@ -176,3 +176,11 @@ class TestInput:
             assert 0 < c.earliest <= c.index <= c.latest < len(values)
             assert math.isfinite(values[c.index])
             assert c.change is None or c.interval[0] <= c.change <= c.interval[1]
+
+
+@pytest.mark.parametrize("lasted", [4, 6, 8])
+def test_the_first_commits_of_a_revert_do_not_unsettle_its_step(lasted):
+    values = 100 * (1 + np.random.default_rng(lasted).normal(0, 0.004, 30 + lasted + 6))
+    values[30 : 30 + lasted] *= 1.05
+    for end in range(30 + lasted, len(values) + 1):
+        assert 30 in [change.index for change in find_changes(values[:end]) if change.settled]
