@@ -11,7 +11,7 @@ from perfwatch.model.comparison import ID_PATTERN, Comparison, ComparisonSummary
 from perfwatch.model.fields import Limit, Name, Offset, Page, Sha, page_of
 from perfwatch.model.project import Project, Scope
 from perfwatch.model.run import Receipt, Run, StoredCase
-from perfwatch.server.access import ReadProject, Store, Who
+from perfwatch.server.access import TOKEN_IS_OPTIONAL, ReadProject, Store, Who
 from perfwatch.server.bodies import Upload, documented
 from perfwatch.server.problems import problems
 from perfwatch.server.routes import add_route, body_model
@@ -40,7 +40,7 @@ def upload_run(caller: Who, body: Upload, database: Store, response: Response) -
     return Receipt(id=saved.public_id, created=saved.created)
 
 
-@router.get("/runs", responses=problems(404))
+@router.get("/runs", responses=problems(404), openapi_extra=TOKEN_IS_OPTIONAL)
 def list_runs(
     database: Store,
     project: ReadProject,
@@ -65,7 +65,7 @@ def upload_comparison(caller: Who, body: Upload, database: Store, response: Resp
     return Receipt(id=measured.comparison.id, created=created)
 
 
-@router.get("/comparisons")
+@router.get("/comparisons", openapi_extra=TOKEN_IS_OPTIONAL)
 def list_comparisons(
     caller: Who,
     database: Store,
@@ -81,7 +81,7 @@ def list_comparisons(
         return comparisons.newest(connection, listed, limit, offset)
 
 
-@router.get("/comparisons/{comparison_id}", responses=problems(404))
+@router.get("/comparisons/{comparison_id}", responses=problems(404), openapi_extra=TOKEN_IS_OPTIONAL)
 def get_comparison(
     caller: Who, database: Store, comparison_id: Annotated[str, Path(pattern=ID_PATTERN)]
 ) -> Comparison:
@@ -91,14 +91,14 @@ def get_comparison(
         return with_cost(comparisons.load(connection, comparison_id, readable))
 
 
-@router.get("/stored-cases")
+@router.get("/stored-cases", openapi_extra=TOKEN_IS_OPTIONAL)
 def list_stored_cases(database: Store, project: ReadProject, sha: Sha, testbed: Name) -> list[StoredCase]:
     """The cases that `perfwatch run` would skip for this commit."""
     with database.reading() as connection:
         return runs.stored_cases(connection, project, sha, testbed)
 
 
-@router.get("/projects")
+@router.get("/projects", openapi_extra=TOKEN_IS_OPTIONAL)
 def list_projects(caller: Who, database: Store, limit: Limit = 100, offset: Offset = 0) -> Page[Project]:
     """Those that the caller may read, by name."""
     readable = caller.readable()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel
 
-from perfwatch.server.access import Store, Who, admitting
+from perfwatch.server.access import TOKEN_IS_OPTIONAL, Store, Who, admitting
 from perfwatch.server.bodies import LARGEST_EDIT, documented, read_body
 from perfwatch.server.problems import problems
 from perfwatch.tracking.operations.operation import BODY, Operation
@@ -45,5 +45,9 @@ def add_route(router: APIRouter, operation: Operation[..., Any]) -> None:
         description=f"{inspect.getdoc(operation.function) or ''}\n\nScope: {operation.scope}.".strip(),
         status_code=201 if operation.method == "POST" else 200,
         responses=problems(404, *((400, 409, 413) if model else ())),
-        openapi_extra=documented(model) if model else None,
+        openapi_extra=documented(model)
+        if model
+        else TOKEN_IS_OPTIONAL
+        if operation.scope == "read"
+        else None,
     )

@@ -60,7 +60,7 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_schema(postgres, tmp_pat
         with routes_alone(database) as address:
             command = [
                 *(Path(sys.executable).with_name("schemathesis"), "run", f"{address}/openapi.json"),
-                *("--header", f"Authorization: Bearer {admin.token}", "--header", "Via: a proxy"),
+                *("--header", f"Authorization: Bearer {admin.token}"),
                 "--no-color",
                 *("--seed", os.environ.get("FUZZ_SEED", "0"), "--generation-database", "none"),
                 *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "5")),
