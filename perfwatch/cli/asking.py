@@ -30,7 +30,7 @@ def about(project: str | None, as_json: bool = False) -> Iterator[tuple["Archive
 
 
 def _implied_project(archive: "Archive") -> str:
-    """This repository's, or the only one."""
+    """The only one, or else this repository's."""
     from perfwatch.measure.config import ProjectConfig
     from perfwatch.measure.git import Repository
     from perfwatch.tracking.choices import Choices

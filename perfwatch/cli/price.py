@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -105,15 +106,13 @@ def list_prices(project: options.Project = None, as_json: options.Json = False) 
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import prices
 
-        found = every(lambda limit, offset: archive.call(project, prices.list_prices, limit, offset))
-        if as_json:
-            return asking.show_as_json(found)
+        found = every(partial(archive.call, project, prices.list_prices))
         rows = [
             (str(p.id), p.testbed + ("" if p.measured else " (no runs)"), str(p.since), terms(p))
             for p in found
         ]
         header = ("id", "testbed", "since", "terms")
-        return asking.show_table(header, rows, "No prices; `perfwatch price set` adds one.")
+        asking.show_list(found, as_json, header, rows, "No prices; `perfwatch price set` adds one.")
 
 
 @app.command()

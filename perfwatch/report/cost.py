@@ -8,7 +8,7 @@ from perfwatch.model.cost import Candidate, CaseCost, Cheapest, CostPoint, Outco
 from perfwatch.model.price import Price, Rented
 from perfwatch.model.traffic import Portion
 from perfwatch.report import numbers
-from perfwatch.report.terminal import plain, table_lines
+from perfwatch.report.terminal import one_line, plain, table_lines
 
 _OUTCOMES: dict[Outcome, str] = {
     "within": "within the SLO",
@@ -74,7 +74,7 @@ def history_lines(cost: CaseCost, points: Sequence[CostPoint]) -> Iterator[Text]
         changes = ("the price changed" * point.price_changed, "the method changed" * point.breaks)
         return "; ".join(filter(None, (*changes, point.at_prices_of_the_day.reason)))
 
-    yield plain(f"{cost.case} on {cost.testbed}".replace("\n", " "), "bold")
+    yield one_line(f"{cost.case} on {cost.testbed}", "bold")
     yield from table_lines(
         ("commit", "date", "$/M tokens", "$/request", "today's $/M", "today's $/request", ""),
         (
@@ -108,6 +108,6 @@ def cheapest_lines(answer: Cheapest, per: Per) -> Iterator[Text]:
     if best := answer.cheapest:
         cost = f"${numbers.number(best.per(per))} per {'million output tokens' if per == 'token' else per}"
         said = f"Cheapest within the SLO: {best.case} on {best.testbed}, at {cost}."
-        yield plain(said.replace("\n", " "), "bold green")
+        yield one_line(said, "bold green")
     else:
         yield plain("No case with a cost is within the SLO.", "bold yellow")

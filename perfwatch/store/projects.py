@@ -87,7 +87,9 @@ def note_run(connection: Connection, project_id: int, run: Run) -> None:
         newest = (
             told.where(runs.c.default_branch.is_not(None)).order_by(made.desc(), runs.c.id.desc()).limit(1)
         )
-        connection.execute(_update(project_id).values(default_branch=newest.scalar_subquery()))
+        # Finding it sorts the project's runs, which an upload that agrees with what is known is spared.
+        disputed = _update(project_id).where(projects.c.default_branch.is_distinct_from(run.default_branch))
+        connection.execute(disputed.values(default_branch=newest.scalar_subquery()))
 
 
 def note_edit(connection: Connection, project_id: int) -> None:

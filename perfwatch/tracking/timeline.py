@@ -79,13 +79,6 @@ class Track:
         latest = self.measured[-1].definition
         return latest.better is not None and latest.gating is not False
 
-    def stretches(self) -> list[list[Point]]:
-        """Its values, apart by method and version."""
-        by_measure = defaultdict(list)
-        for point in self.measured:
-            by_measure[point.measure].append(point)
-        return list(by_measure.values())
-
 
 @dataclass(frozen=True)
 class TrackedCase:
@@ -267,15 +260,12 @@ class Timeline:
     def _pooled(self, reruns: Sequence[Point]) -> list[Point]:
         """A value outweighs a failure, and a failure a skip. Values by different methods stay apart."""
         in_order = sorted(reruns, key=lambda point: (point.run.measured_at, point.run.id))
-        by_measure = defaultdict(list)
-        for point in in_order:
-            if point.value is not None:
-                by_measure[point.measure].append(point)
-        if not by_measure:
+        stretches = by_measure(in_order)
+        if not stretches:
             telling = [point for point in in_order if point.status == "failed"] or in_order
             return [telling[-1]._replace(run_count=len(telling))]
         pooled = []
-        for *earlier, last in by_measure.values():
+        for *earlier, last in stretches.values():
             # Halfway between two drivers is a level that neither has.
             alike = [last, *(point for point in earlier if self._has_same_software(point, last))]
             pooled.append(last._replace(value=statistics.median(values_of(alike)), run_count=len(alike)))
@@ -283,6 +273,15 @@ class Timeline:
 
     def _has_same_software(self, one: Point, other: Point) -> bool:
         return not any(_SOFTWARE.match(change.fact) for change in self.environment_changes(one, other))
+
+
+def by_measure(points: Iterable[Point]) -> dict[tuple[object, ...], list[Point]]:
+    """Those that have a value, apart by method and version."""
+    stretches: dict[tuple[object, ...], list[Point]] = {}
+    for point in points:
+        if point.value is not None:
+            stretches.setdefault(point.measure, []).append(point)
+    return stretches
 
 
 def values_of(points: Iterable[Point]) -> list[float]:

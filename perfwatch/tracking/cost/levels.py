@@ -10,7 +10,7 @@ from typing import NamedTuple
 from perfwatch.analysis import Change, find_changes, find_drifts
 from perfwatch.model.alert import State
 from perfwatch.model.cost import Cause
-from perfwatch.tracking.timeline import Point, Timeline, values_of
+from perfwatch.tracking.timeline import Point, Timeline, by_measure, values_of
 from perfwatch.tracking.watch.environment import lasting_changes
 
 FEWEST_POINTS_IN_A_DRIFTING_MONTH = 3
@@ -41,10 +41,7 @@ class Leveller:
 
     def levels(self, points: Sequence[Point]) -> list[Level]:
         """Oldest first, given measured points of the default branch."""
-        stretches: dict[object, list[Point]] = {}
-        for point in points:
-            stretches.setdefault(point.measure, []).append(point)
-        levelled = {measure: self._levelled(stretch) for measure, stretch in stretches.items()}
+        levelled = {measure: self._levelled(stretch) for measure, stretch in by_measure(points).items()}
         levels: list[Level] = []
         for previous, point in zip([None, *points], points, strict=False):
             value, blame = next(levelled[point.measure])
@@ -69,9 +66,10 @@ class Leveller:
             != "false_alarm"
             for index in _month_starts(points, drift.start)
         }
+        blames = drifting | steps
         level: float | None = None
-        for start, end in pairwise(sorted({0, *steps, *drifting, len(points)})):
-            median, blame = statistics.median(values[start:end]), (drifting | steps).get(start)
+        for start, end in pairwise(sorted({0, *blames, len(points)})):
+            median, blame = statistics.median(values[start:end]), blames.get(start)
             is_real = level is None or start in steps or abs(median / level - 1) > settings.threshold
             if level is None or (blame and is_real):
                 level = median

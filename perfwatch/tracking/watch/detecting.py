@@ -15,7 +15,7 @@ from perfwatch.model.project import BudgetTerms
 from perfwatch.model.verdict import Verdict
 from perfwatch.store.findings import StoredFinding
 from perfwatch.tracking.cost.pricing import PRICE_CHANGED, Pricing
-from perfwatch.tracking.timeline import CaseHistory, Point, Timeline, Track, values_of
+from perfwatch.tracking.timeline import CaseHistory, Point, Timeline, Track, by_measure, values_of
 from perfwatch.tracking.watch.budgets import limit_in, selects
 from perfwatch.tracking.watch.environment import lasting_changes
 
@@ -47,7 +47,7 @@ class Detector:
         return found
 
     def _movements(self, track: Track) -> Iterator[StoredFinding]:
-        for points in track.stretches():
+        for points in by_measure(track.points).values():
             values = values_of(points)
             changes = find_changes(values, threshold=self.timeline.project.settings.threshold)
             undone = reverts(changes)
