@@ -87,6 +87,10 @@ class Machine:
     def testbed(self) -> Testbed:
         return Testbed(accelerator=self.gpu.name) if self.gpu else Testbed(cpu=cpu_model())
 
+    def cards_for(self, gpus: int) -> Gpu | None:
+        """The sensors of what a case that needs so many runs on."""
+        return self.gpu
+
     def environment(self, interpreter: Interpreter | None) -> dict[str, str]:
         facts = {
             "host": socket.gethostname(),

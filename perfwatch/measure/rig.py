@@ -95,8 +95,10 @@ class Rig:
         if unmet := unmet_needs(case, side, self._machine):
             raise TrialError(side.role, "skip", unmet)
         with self._group(case, [slot], shared=False) as group:
-            watch = Watch(self._machine.gpu, self._launcher)
-            return Execution(case, group.workers[slot], side, watch, group.timeout).take()
+            return Execution(case, group.workers[slot], side, self._watch(case), group.timeout).take()
+
+    def _watch(self, case: Case) -> Watch:
+        return Watch(self._machine.cards_for(case.gpus), self._launcher)
 
     def _add_executions(self, record: CommandRecord) -> None:
         """No execution is spent on scouting, and none is repeated because the other side failed."""
@@ -193,9 +195,8 @@ class Rig:
         trials: dict[Slot, Trial] = {}
         for start in range(0, len(order), plan.together):
             with self._group(case, order[start : start + plan.together], shared) as group:
-                watch = Watch(self._machine.gpu, self._launcher)
                 try:
-                    trials |= self._measure(group, plan, watch)
+                    trials |= self._measure(group, plan, self._watch(case))
                 except TrialError as error:
                     if error.role == "head" and group.taking_turns and not error.lacked_memory:
                         record.passing_failure = error.reason
