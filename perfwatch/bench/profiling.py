@@ -11,7 +11,8 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from perfwatch.bench import cuda
@@ -26,33 +27,46 @@ MOST_WAITING_LINES, LONGEST_LINE = 50, 120
 _MATRIX_INSTRUCTION = re.compile(r"\b(?:mma\.sync|wgmma\.|tcgen05\.mma)")
 
 
-def record(trial: TimedTrial, calls: int) -> Any:
-    """Returns the stopped profiler. Once in a process: a second has been known to see no kernels."""
-    if "torch" not in sys.modules:
-        raise CaseError("it does not use torch, whose profiler perfwatch reads")
-    from torch import profiler
+class Recording:
+    """One in a process: a second has been known to see no kernels.
 
-    def marked(call: Call) -> Call:
+    Starting and saving are slow and time nothing, so processes may do those side by side.
+    """
+
+    def __init__(self) -> None:
+        if "torch" not in sys.modules:
+            raise CaseError("it does not use torch, whose profiler perfwatch reads")
+        from torch import profiler
+
+        on_gpu = [profiler.ProfilerActivity.CUDA] if cuda.in_use() else []
+        # The first call is dropped. It pays for instrumenting each kernel and graph.
+        schedule = profiler.schedule(wait=0, warmup=1, active=1, repeat=1)
+        self._profiler = profiler.profile(
+            activities=[profiler.ProfilerActivity.CPU, *on_gpu], schedule=schedule
+        )
+        self._range = profiler.record_function
+        with _without_importing_inductor():
+            self._profiler.start()
+
+    def record(self, trial: TimedTrial, calls: int) -> None:
+        with _nvtx_as_ranges():
+            trial.call_once()
+            self._profiler.step()
+            time.sleep(SETTLING_SECONDS)
+            for _ in range(calls):
+                with self._range(SAMPLE_RANGE):
+                    trial.call_once(self._marked)
+
+    def save(self, file: Path) -> None:
+        self._profiler.stop()
+        self._profiler.export_chrome_trace(str(file))
+
+    def _marked(self, call: Call) -> Call:
         def marked_call() -> Any:
-            with profiler.record_function(CALL_RANGE):
+            with self._range(CALL_RANGE):
                 return call()
 
         return marked_call
-
-    activities = [profiler.ProfilerActivity.CPU, *([profiler.ProfilerActivity.CUDA] if cuda.in_use() else [])]
-    # The first call is dropped. It pays for instrumenting each kernel and graph.
-    schedule = profiler.schedule(wait=0, warmup=1, active=1, repeat=1)
-    recording = profiler.profile(activities=activities, schedule=schedule)
-    with _nvtx_as_ranges(), ExitStack() as stack:
-        with _without_importing_inductor():
-            stack.enter_context(recording)
-        trial.call_once()
-        recording.step()
-        time.sleep(SETTLING_SECONDS)
-        for _ in range(calls):
-            with profiler.record_function(SAMPLE_RANGE):
-                trial.call_once(marked)
-    return recording
 
 
 @contextmanager

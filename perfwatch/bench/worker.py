@@ -112,14 +112,17 @@ class Worker:
         assert isinstance(self.trial, TimedTrial)
         return self.trial.sustain(settle, window)
 
+    def start_profiler(self) -> None:
+        self._recording = profiling.Recording()
+
     def profile(self, calls: int) -> None:
         assert isinstance(self.trial, TimedTrial)
-        self._recording = profiling.record(self.trial, calls)
+        self._recording.record(self.trial, calls)
 
     def inspect(self, trace: str) -> dict[str, Any]:
         """Writes the profile's trace. Nothing here is timed, so processes may do it side by side."""
         assert isinstance(self.trial, TimedTrial)
-        self._recording.export_chrome_trace(str(self._folder / trace))
+        self._recording.save(self._folder / trace)
         return {
             "waiting_lines": profiling.waiting_lines(self.trial, self._layout),
             "triton_kernels": profiling.triton_kernels(),

@@ -100,6 +100,7 @@ class ProfilingRig(Rig):
         each = max(*seconds.values(), plan.turn_seconds / (plan.count * plan.number), 1e-9)
         calls = max(1, min(MOST_CALLS, int(wanted / each)))
         timeout = group.timeout + SLOWED_BY_PROFILER * (calls + 2) * each
+        group.ask_all("start_profiler", "under the profiler", timeout)
         for slot in balanced_order(list(trials), self._chance):
             group.workers[slot].ask("profile", "under the profiler", timeout, calls=calls)
         replies = group.ask_all("inspect", "while writing its trace", timeout, trace=TRACE_FILE)

@@ -15,7 +15,9 @@ def test_nvtx_ranges_are_recorded_and_torch_is_left_as_it_was(tmp_path):
 
     binding, lazy = torch.cuda.nvtx._nvtx, set(torch._lazy_modules)
     trial = SimpleNamespace(call_once=lambda around=lambda call: call: around(step)())
-    profiling.record(trial, calls=2).export_chrome_trace(str(tmp_path / "trace.json"))
+    recording = profiling.Recording()
+    recording.record(trial, calls=2)
+    recording.save(tmp_path / "trace.json")
     calls = read_calls(
         (tmp_path / "trace.json").read_bytes(), profiling.SAMPLE_RANGE, profiling.CALL_RANGE, False
     )

@@ -12,6 +12,7 @@ from perfwatch.model.explanation import Explanation
 from perfwatch.report.explanation_lines import explanation_lines
 from perfwatch.report.numbers import percent
 from perfwatch.tracking.demo_commits import HARMLESS, Edit, reference_files
+from tests.benchmarks import explain_recorder
 from tests.benchmarks.scratch import DECODING, selecting, workspace
 
 MOST_SECONDS = 60
@@ -64,19 +65,20 @@ def explain_each(edits, case, description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", nargs="+", choices=edits, default=list(edits))
     parser.add_argument("--repeat", type=int, default=1)
-    parser.add_argument("--keep", type=Path, help="where to write the explanations and their traces")
+    parser.add_argument("--keep", type=Path, help="where to record the runs, as explain_recorder does")
     parser.add_argument("--no-counters", action="store_true", help="leave Nsight Compute out")
     asked = parser.parse_args()
     flags = [*selecting([case]), *["--no-counters"] * asked.no_counters]
-    flags += ["--traces", str(asked.keep.resolve())] if asked.keep else []
     outcomes = []
     with workspace() as space:
         base = space.commit("Start", reference_files())
         heads = {cause: space.commit(f"Edit for {cause}", edited(edits[cause])) for cause in asked.only}
-        for cause in asked.only * asked.repeat:
-            printed, seconds = space.perfwatch("explain", base, heads[cause], *flags)
-            if asked.keep:
-                (asked.keep / f"{printed['id']}-{cause}.json").write_text(json.dumps(printed))
+        for number, cause in enumerate(asked.only * asked.repeat):
+            kept = asked.keep and asked.keep.resolve() / f"{number}-{cause}"
+            program = [explain_recorder.__file__, kept] if kept else ["-m", "perfwatch"]
+            printed, seconds = space.perfwatch("explain", base, heads[cause], *flags, program=program)
+            if kept:
+                (kept / "explanation.json").write_text(json.dumps(printed))
             explanation = Explanation.model_validate(printed)
             print(*(line.plain for line in explanation_lines(explanation)), "", sep="\n", flush=True)
             outcomes.append((cause, explanation.cases[0], seconds))

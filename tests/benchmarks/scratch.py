@@ -56,11 +56,11 @@ class Workspace:
     def commit(self, subject, files):
         return scratch.commit(self.repository, subject, files).sha
 
-    def perfwatch(self, *arguments):
+    def perfwatch(self, *arguments, program=("-m", "perfwatch")):
         """What the command printed, and the seconds from its start to its exit."""
         started = time.monotonic()
         done = subprocess.run(
-            [sys.executable, "-m", "perfwatch", *arguments, "--json"],
+            [sys.executable, *program, *arguments, "--json"],
             cwd=self.repository.root,
             env=self._variables,
             stdout=subprocess.PIPE,
