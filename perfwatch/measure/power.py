@@ -19,6 +19,36 @@ IDLE_SECONDS = 0.65
 READ_PAUSE = 0.001
 
 
+class EnergyLog:
+    """Reads of the counters of a case's cards. Each ticks at its own moments, so each has its own window."""
+
+    def __init__(self, cards: Gpu | None) -> None:
+        self._reads: dict[Gpu, list[CounterRead]] = {cards: []} if cards else {}
+        self._fault = None if cards else NoCounterError("no GPU")
+
+    def poll(self) -> None:
+        """Call it every few milliseconds. It raises nothing, since whoever loads the cards must go on."""
+        if self._fault:
+            return
+        try:
+            for gpu, reads in self._reads.items():
+                reads.append(_read(gpu))
+        except NoCounterError as fault:
+            self._fault = fault
+
+    def watts(self, start: float, end: float) -> float:
+        """Of all the cards, between two moments of `time.monotonic()`.
+
+        Raises NoCounterError or UnusableWindowError.
+        """
+        return sum(tick_aligned_window(reads, start, end).watts for reads in self._of_each_card())
+
+    def _of_each_card(self) -> list[list[CounterRead]]:
+        if self._fault:
+            raise self._fault
+        return list(self._reads.values())
+
+
 def measure_energy(gpu: Gpu, worker: Worker, watch: Watch, timeout: float) -> Energy:
     """Raises NoCounterError, or UnusableWindowError if a second window is no better than the first."""
     gpu.millijoules()

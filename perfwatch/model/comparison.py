@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from perfwatch.model.fields import Count, Document, Moment, Name, Params, Sha, Text, case_name
-from perfwatch.model.run import MOST_RESULTS, Run, Testbed
+from perfwatch.model.run import MOST_RESULTS, GpuCount, Run, Testbed
 from perfwatch.model.units import Better
 from perfwatch.model.verdict import Verdict
 
@@ -37,6 +37,7 @@ class Row(Document):
     threshold: float | None = None
     tolerance: float | None = None
     processes: Count = Field(default=0, description="Trials on each side.")
+    gpus: GpuCount | None = Field(default=None, description="That the case used; by default the testbed's.")
     method: Name | None = None
     reason: Text | None = None
 

@@ -34,6 +34,7 @@ _NEVER_NEGATIVE = {"s", "J", "W", "B/s", "FLOP/s", "tokens/s"}
 
 Status = Literal["ok", "failed", "skipped", "unavailable"]
 Role = Literal["base", "head"]
+GpuCount = Annotated[int, Field(ge=1, le=1_000_000), Whole]
 Purpose = Annotated[
     Literal["history", "pull_request", "pull request", "confirmation", "bisection"],
     AfterValidator(lambda purpose: purpose.replace(" ", "_")),
@@ -63,9 +64,7 @@ class Testbed(Document):
     model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=False)
 
     accelerator: Name | None = None
-    count: Annotated[int, Field(ge=1, le=1_000_000), Whole] = Field(
-        default=1, description="How many accelerators were used."
-    )
+    count: GpuCount = Field(default=1, description="How many accelerators were used.")
     cpu: Name | None = None
     name: Name | None = Field(default=None, description="Replaces the label made from the hardware.")
 
