@@ -39,7 +39,6 @@ class Recording:
         from torch import profiler
 
         on_gpu = [profiler.ProfilerActivity.CUDA] if cuda.in_use() else []
-        # The first call is dropped. It pays for instrumenting each kernel and graph.
         schedule = profiler.schedule(wait=0, warmup=1, active=1, repeat=1)
         self._profiler = profiler.profile(
             activities=[profiler.ProfilerActivity.CPU, *on_gpu], schedule=schedule
@@ -48,9 +47,11 @@ class Recording:
         with _without_importing_inductor():
             self._profiler.start()
 
-    def record(self, trial: TimedTrial, calls: int) -> None:
+    def record(self, trial: TimedTrial, calls: int, drops_one: bool = True) -> None:
+        """A first call pays for instrumenting each kernel and graph, so it may be dropped."""
         with _nvtx_as_ranges():
-            trial.call_once()
+            if drops_one:
+                trial.call_once()
             self._profiler.step()
             time.sleep(SETTLING_SECONDS)
             for _ in range(calls):

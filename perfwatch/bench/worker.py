@@ -115,14 +115,15 @@ class Worker:
     def start_profiler(self) -> None:
         self._recording = profiling.Recording()
 
-    def profile(self, calls: int) -> None:
+    def profile(self, calls: int, drops_one: bool) -> None:
         assert isinstance(self.trial, TimedTrial)
-        self._recording.record(self.trial, calls)
+        self._recording.record(self.trial, calls, drops_one)
 
-    def inspect(self, trace: str) -> dict[str, Any]:
-        """Writes the profile's trace. Nothing here is timed, so processes may do it side by side."""
-        assert isinstance(self.trial, TimedTrial)
+    def save_trace(self, trace: str) -> None:
         self._recording.save(self._folder / trace)
+
+    def inspect(self) -> dict[str, Any]:
+        assert isinstance(self.trial, TimedTrial)
         return {
             "waiting_lines": profiling.waiting_lines(self.trial, self._layout),
             "triton_kernels": profiling.triton_kernels(),

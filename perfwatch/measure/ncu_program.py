@@ -21,7 +21,6 @@ USUAL_FOLDERS = (
     "usr/local/NVIDIA-Nsight-Compute*",
 )
 HELP_TIMEOUT = 5
-MOST_LAUNCHES = 32  # a kernel whose grid grows with each token has a shape for each
 _BOOST = "--pipeline-boost-state"
 _UNSUPPORTED = re.compile(
     "Profiling is not supported|Unsupported GPU|not compatible with Nsight|connect to the CUDA driver"
@@ -53,17 +52,12 @@ def _version(folder: Path) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", str(folder))]
 
 
-def selecting(names: Sequence[str], by_shape_alone: bool = False) -> list[str]:
-    """The flags for the first launch of these kernels in each shape, within the one call.
-
-    `by_shape_alone` is ncu's other way to say so, in which one kernel hides another of its shape.
-    """
+def selecting(names: Sequence[str]) -> list[str]:
+    """The flags for the first launch of these kernels in each shape, within the one call."""
     flags = ["--clock-control", "none", "--profile-from-start", "off", "--target-processes", "all"]
-    flags += ["--kernel-name-base", "mangled"]
-    pattern = f"regex:{mangled_pattern(names)}"
-    if by_shape_alone:
-        return [*flags, "--kernel-name", pattern, "--filter-mode", "per-launch-config", "--launch-count", "1"]
-    return [*flags, "--kernel-id", f"::{pattern}:1", "--launch-count", str(MOST_LAUNCHES)]
+    flags += ["--kernel-name-base", "mangled", "--kernel-id", f"::regex:{mangled_pattern(names)}:1"]
+    # Without this mode ncu counts a kernel's launches whatever their shape, though its manual says otherwise.
+    return [*flags, "--filter-mode", "per-launch-config"]
 
 
 def counting(ncu: str, variables: Mapping[str, str], report: Path) -> list[str]:

@@ -37,10 +37,6 @@ class NcuRun:
         """Known while it still runs: ncu lets the case go on without counters."""
         return refusal_in(self._said())
 
-    @property
-    def profiled_any(self) -> bool:
-        return bool(self._launches)
-
     def read(self) -> None:
         """Once it has ended."""
         source = Source(self._written().encode())

@@ -82,12 +82,10 @@ class _Counting:
         roles = [role for role in sorted(self._sides, reverse=True) if self._lacking(role)]
         self._attempt(roles)
         for role, run in list(self._runs.items()):
-            if run.timed_out or self._is_refused() or not self._lacking(role):
-                continue
-            # They may have fought over memory or a port; or ncu took a warm-up's launch for the first.
-            has_clashed = len(roles) > 1 and bool(run.failure or run.refusal)
-            if has_clashed or not (run.failure or run.profiled_any):
-                self._attempt([role], by_shape_alone=not has_clashed)
+            # They may have fought over memory or a port.
+            has_clashed = len(roles) > 1 and bool(run.failure or run.refusal) and not run.timed_out
+            if has_clashed and self._lacking(role) and not self._is_refused():
+                self._attempt([role])
 
     def why_incomplete(self) -> str | None:
         lacking = [role for role in self._sides if self._lacking(role)]
@@ -105,11 +103,11 @@ class _Counting:
     def _is_refused(self) -> bool:
         return any((refusal := run.refusal) and refusal.is_lasting for run in self._runs.values())
 
-    def _attempt(self, roles: Sequence[Role], by_shape_alone: bool = False) -> None:
+    def _attempt(self, roles: Sequence[Role]) -> None:
         runs: dict[Role, NcuRun] = {}
         with ExitStack() as stack:
             for role in roles:
-                if run := self._start(role, by_shape_alone):
+                if run := self._start(role):
                     stack.callback(run.call.close)
                     runs[role] = self._runs[role] = run
             self._take_turns(runs.values())
@@ -119,7 +117,7 @@ class _Counting:
             if not (run.timed_out and role in self._problems):  # the first try's cause tells more
                 self._problems[role] = self._problem(role, run)
 
-    def _start(self, role: Role, by_shape_alone: bool) -> NcuRun | None:
+    def _start(self, role: Role) -> NcuRun | None:
         side = self._sides[role]
         ncu = find_ncu(side.checkout.variables)
         if ncu is None:
@@ -128,7 +126,7 @@ class _Counting:
         if self._seconds_left() <= REPORT_SECONDS:
             self._problems.setdefault(role, f"On the {role}, no time was left for ncu.")
             return None
-        selection = selecting([facts.full_name for facts in self._lacking(role).values()], by_shape_alone)
+        selection = selecting([facts.full_name for facts in self._lacking(role).values()])
         try:
             return NcuRun(ncu, selection, side, self._case, self._scratch)
         except OSError as error:

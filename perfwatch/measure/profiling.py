@@ -3,7 +3,7 @@
 import gzip
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Annotated
 
@@ -19,7 +19,7 @@ from perfwatch.measure.health import Watch
 from perfwatch.measure.launcher import Launcher
 from perfwatch.measure.machine import Machine
 from perfwatch.measure.plan import Plan, Slot, balanced_order
-from perfwatch.measure.processes import TrialError
+from perfwatch.measure.processes import TrialError, Worker
 from perfwatch.measure.records import Trial
 from perfwatch.measure.rig import Rig
 from perfwatch.measure.sides import Side
@@ -29,6 +29,7 @@ from perfwatch.model.run import Role
 # Of calls in each process, and at least one. A CPU's vary more, and leave fewer events.
 GPU_PROFILED_SECONDS, CPU_PROFILED_SECONDS = 0.05, 0.3
 MOST_CALLS = 100
+LONG_CALL = 0.5  # seconds; what a first call costs in warming up, or in instrumenting, is lost in it
 SLOWED_BY_PROFILER = 10  # at worst, with writing the trace
 LARGEST_TRACE = 256 * 2**20  # about 150,000 launches
 TRACE_FILE = "trace.json"
@@ -80,6 +81,8 @@ class ProfilingRig(Rig):
         return dict(reply["ceilings"])
 
     def _measure(self, group: Group, plan: Plan, watch: Watch) -> dict[Slot, Trial]:
+        if plan.turn_seconds >= LONG_CALL * plan.count:
+            plan = replace(plan, warm_up_limit=0)
         trials = group.take_turns(plan, self._machine, watch, self._chance)
         try:
             trials = self._profile(group, plan, trials)
@@ -102,17 +105,17 @@ class ProfilingRig(Rig):
         timeout = group.timeout + SLOWED_BY_PROFILER * (calls + 2) * each
         group.ask_all("start_profiler", "under the profiler", timeout)
         for slot in balanced_order(list(trials), self._chance):
-            group.workers[slot].ask("profile", "under the profiler", timeout, calls=calls)
-        replies = group.ask_all("inspect", "while writing its trace", timeout, trace=TRACE_FILE)
+            asked = {"calls": calls, "drops_one": seconds[slot] < LONG_CALL}
+            group.workers[slot].ask("profile", "under the profiler", timeout, **asked)
+        group.ask_all("save_trace", "while writing its trace", timeout, trace=TRACE_FILE)
+        # It takes one more call, and a side's processes would all say the same.
+        one_a_side = {role: worker for (role, _), worker in group.workers.items()}
+        inspections = {role: _inspect(worker, timeout) for role, worker in one_a_side.items()}
         profiled: dict[Slot, Trial] = {}
         for slot, trial in trials.items():
-            try:
-                inspection = Inspection.model_validate(replies[slot])
-            except ValidationError as error:
-                raise InvalidError(f"its profile is not valid: {describe_problems(error.errors())}") from None
             profile, prepared = self._read(group, slot), group.prepared[slot]
             profiled[slot] = ProfiledTrial(
-                trial.readings, trial.telemetry, seconds[slot], profile, inspection, prepared
+                trial.readings, trial.telemetry, seconds[slot], profile, inspections[slot[0]], prepared
             )
         return profiled
 
@@ -132,6 +135,13 @@ class ProfilingRig(Rig):
         if slot[0] not in (kept := self.traces[group.case.key]):
             kept[slot[0]] = gzip.compress(trace, compresslevel=6, mtime=0)
         return profile_of(calls, prepared["uses_gpu"])
+
+
+def _inspect(worker: Worker, timeout: float) -> Inspection:
+    try:
+        return Inspection.model_validate(worker.ask("inspect", "after the profiler", timeout))
+    except ValidationError as error:
+        raise InvalidError(f"its profile is not valid: {describe_problems(error.errors())}") from None
 
 
 def _seconds_of(trial: Trial) -> float:

@@ -179,11 +179,6 @@ def test_sides_that_do_not_fit_together_go_alone(bench):
     assert len(bench.read("runs")) == 3
 
 
-def test_launches_are_asked_for_in_another_way_when_none_was_profiled(bench):
-    kernels, why_not = bench.count([Kernel(name="norm", base=NORM)], mood="counts warm-up")
-    assert (dram(kernels), why_not) == ([0.2, None], None)
-
-
 def test_a_failing_case_is_quoted(bench):
     _, why_not = bench.count(KERNELS[1:], set_up="raise ValueError('no weights')")
     assert why_not.startswith("No counters. On the head, the case, under ncu, failed: ValueError: no weights")

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from perfwatch.analysis.difference import Block, as_samples
 from perfwatch.analysis.explaining.names import uses_tensor_cores
-from perfwatch.analysis.explaining.timeline import IDLE, PartKey, Profile, key_of_kernel
+from perfwatch.analysis.explaining.timeline import IDLE, PartKey, Profile, Variant, key_of_kernel
 from perfwatch.analysis.verdicts import Evidence, Limits, judge
 from perfwatch.model.explanation import MOST_PARTS, MOST_RANGES, KernelFacts, Pair, Part, Range
 from perfwatch.model.fields import storable
@@ -105,8 +105,10 @@ def ranges_of(base: Profile, head: Profile) -> list[Range]:
 
 def facts_of(profile: Profile, other: Profile) -> dict[str, KernelFacts]:
     """For each kernel, the variant whose time differs most from what it took in the other profile."""
+    counterparts = _counterparts(profile, other)
     ordered = sorted(
-        profile.variants, key=lambda key: abs(profile.variants[key] - other.variants.get(key, 0))
+        profile.variants,
+        key=lambda key: abs(profile.variants[key] - other.variants.get(counterparts.get(key, key), 0)),
     )
     chosen = {key_of_kernel(name)[1]: (name, shape) for name, shape in ordered}
     return {
@@ -115,3 +117,18 @@ def facts_of(profile: Profile, other: Profile) -> dict[str, KernelFacts]:
         )
         for name, (full_name, shape) in chosen.items()
     }
+
+
+def _counterparts(profile: Profile, other: Profile) -> dict[Variant, Variant]:
+    """Another tile changes each of a kernel's shapes. The order of their first launches then pairs them."""
+
+    def unshared(own: Profile, theirs: Profile) -> dict[PartKey, list[Variant]]:
+        by_kernel = defaultdict(list)
+        for variant in own.variants:
+            if variant not in theirs.variants:
+                by_kernel[key_of_kernel(variant[0])].append(variant)
+        return by_kernel
+
+    ours, theirs = unshared(profile, other), unshared(other, profile)
+    alike = (kernel for kernel in ours if len(ours[kernel]) == len(theirs[kernel]))
+    return dict(pair for kernel in alike for pair in zip(ours[kernel], theirs[kernel], strict=True))

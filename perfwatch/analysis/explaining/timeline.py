@@ -13,6 +13,7 @@ from perfwatch.analysis.explaining.names import fit_to_store, folded, is_collect
 from perfwatch.model.explanation import PartKind
 
 PartKey = tuple[PartKind, str]
+Variant = tuple[str, Shape]  # a kernel's full name and launch shape
 
 IDLE: dict[PartKind, PartKey] = {
     "launch": ("launch", "GPU idle: launch overhead"),
@@ -36,8 +37,8 @@ class Profile:
     copied_bytes: Tally = field(default_factory=lambda: defaultdict(float))
     range_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     range_counts: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    # Seconds, by a kernel's full name and launch shape.
-    variants: defaultdict[tuple[str, Shape], float] = field(default_factory=lambda: defaultdict(float))
+    # Seconds, in the order of their first launches.
+    variants: defaultdict[Variant, float] = field(default_factory=lambda: defaultdict(float))
     # Counts, by kind and by what the host called, such as "aten::item".
     waits: Tally = field(default_factory=lambda: defaultdict(float))
     graph_launches: float = 0
@@ -55,6 +56,11 @@ class Profile:
 def key_of_kernel(full_name: str) -> PartKey:
     name = folded(full_name)
     return "collective" if is_collective(name) else "kernel", name
+
+
+def _key_of_copy(name: str) -> PartKey:
+    """Within a graph, the profiler does not know which memory a memset is of."""
+    return "copy", "Memset" if name.startswith("Memset") else fit_to_store(name)
 
 
 def profile_of(calls: Sequence[Call], on_gpu: bool) -> Profile:
@@ -78,7 +84,7 @@ def _on_gpu(call: Call) -> Profile:
     profile, waits = Profile(), waits_in(call)
     shares = _shares_of_busy_time(call.work)
     for work, seconds in zip(call.work, shares, strict=True):
-        key = key_of_kernel(work.name) if work.shape else ("copy", fit_to_store(work.name))
+        key = key_of_kernel(work.name) if work.shape else _key_of_copy(work.name)
         profile.seconds[key] += seconds
         profile.counts[key] += 1
         if work.shape:
