@@ -26,7 +26,7 @@ class NcuRun:
         folder = Path(tempfile.mkdtemp(prefix=f"ncu-{side.role}-", dir=scratch)).absolute()
         # Apart, so that nothing which the case prints can spoil the table.
         self._report, self._output = folder / "report.csv", folder / "output.log"
-        self._launches: list[ncu_format.Launch] = []
+        self.launches: list[ncu_format.Launch] = []
         self._unreadable: str | None = None
         self.timed_out = False
         command = [ncu, *selection, *counting(ncu, side.checkout.variables, self._report)]
@@ -42,18 +42,9 @@ class NcuRun:
         source = Source(self._written().encode())
         try:
             if ncu_format.FORMAT.recognises(source):
-                self._launches = list(detailed_launches(source))
+                self.launches = list(detailed_launches(source))
         except InvalidError as error:
             self._unreadable = str(error)
-
-    def facts_for(self, wanted: KernelFacts) -> KernelFacts | None:
-        """Of the longest launch that has its name and shape."""
-        for launch in sorted(self._launches, key=lambda launch: -(launch.readings.get(TIME) or 0)):
-            found = facts_of(launch)
-            has_shape = wanted.grid in (None, found.grid) and wanted.block in (None, found.block)
-            if has_shape and found.counters and is_same_kernel(launch.case.benchmark or "", wanted.full_name):
-                return found
-        return None
 
     @property
     def failure(self) -> str | None:
@@ -76,3 +67,14 @@ class NcuRun:
         with suppress(FileNotFoundError), self._report.open("rb") as report:
             return report.read(LARGEST_FILE).decode(errors="replace")
         return ""
+
+
+def with_counters(traced: KernelFacts, launches: Sequence[ncu_format.Launch]) -> KernelFacts:
+    """Those of the longest launch that has its name and shape, if any has."""
+    for launch in sorted(launches, key=lambda launch: -(launch.readings.get(TIME) or 0)):
+        found = facts_of(launch)
+        has_shape = traced.grid in (None, found.grid) and traced.block in (None, found.block)
+        if has_shape and found.counters and is_same_kernel(launch.case.benchmark or "", traced.full_name):
+            known = traced.model_dump(exclude={"counters", "stalls"}, exclude_none=True)
+            return found.model_copy(update=known)
+    return traced

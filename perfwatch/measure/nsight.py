@@ -11,7 +11,7 @@ from perfwatch.bench.once import POLL_SECONDS
 from perfwatch.measure.cases import Case
 from perfwatch.measure.git import Revision
 from perfwatch.measure.ncu_program import find_ncu, selecting
-from perfwatch.measure.ncu_run import NcuRun
+from perfwatch.measure.ncu_run import NcuRun, with_counters
 from perfwatch.measure.one_call import WORKING_TREE_ARGUMENT, is_callable_once
 from perfwatch.measure.sides import Side
 from perfwatch.model.explanation import Kernel, KernelFacts
@@ -168,10 +168,8 @@ class _Counting:
 
     def _take_counters(self, role: Role, run: NcuRun) -> None:
         for position, facts in self._lacking(role).items():
-            if found := run.facts_for(facts):
-                known = facts.model_dump(exclude={"counters", "stalls"}, exclude_none=True)
-                completed = found.model_copy(update=known)
-                self.kernels[position] = self.kernels[position].model_copy(update={role: completed})
+            completed = with_counters(facts, run.launches)
+            self.kernels[position] = self.kernels[position].model_copy(update={role: completed})
 
     def _problem(self, role: Role, run: NcuRun) -> str:
         refusals = [refusal for each in self._runs.values() if (refusal := each.refusal)]
