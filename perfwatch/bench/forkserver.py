@@ -57,6 +57,8 @@ def _start(channel: Channel, request: dict[str, Any], spawn_command: list[str] |
     try:
         os.setpgid(0, 0)
         channel.close()
+        if request["greet"]:  # which tells perfwatch this process's id outside the container
+            os.write(descriptor, b"!")
         log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         os.dup2(log, 1)
         os.dup2(log, 2)

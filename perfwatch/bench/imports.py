@@ -28,6 +28,8 @@ class Layout:
     installed: bool  # the tree has its own interpreter, whose installed build comes before the sources
     foreign: list[Path]  # the user's checkout, and the other side's
     off_path: dict[str, str]  # packages that the tree has outside its roots, and their folders
+    is_in_image: bool = False  # the measured code is an image's, and the tree brings only the suite
+    programs: str | None = None  # a wheel's scripts
 
     @classmethod
     def from_message(cls, message: dict[str, Any]) -> Layout:
@@ -39,6 +41,8 @@ class Layout:
             installed=message["installed"],
             foreign=[Path(folder) for folder in message["foreign"]],
             off_path=message["off_path"],
+            is_in_image=message["is_in_image"],
+            programs=message["programs"],
         )
 
     def portable(self, text: str) -> str:
@@ -93,6 +97,8 @@ def enter(layout: Layout) -> None:
     # For timeraw benchmarks, and any other interpreter that a benchmark starts.
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     os.environ["PYTHONPATH"] = os.pathsep.join(inherited if layout.installed else [*roots, *inherited])
+    if layout.programs:
+        os.environ["PATH"] = os.pathsep.join([layout.programs, os.environ.get("PATH", os.defpath)])
 
 
 class Auditor:
@@ -102,7 +108,7 @@ class Auditor:
         self._layout = layout
         self._cleared = set(sys.modules)  # the fork server's, which holds no project code
         self._cleared_folders: set[str] = set()
-        self.saw_project_code = False
+        self.saw_project_code = layout.is_in_image
 
     def audit(self) -> None:
         layout = self._layout

@@ -1,4 +1,4 @@
-"""Describes an interpreter. Run as `python probe.py OUTPUT`, in that interpreter."""
+"""Describes an interpreter. Run as `python probe.py OUTPUT [MODULES]`, in that interpreter."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import importlib.util
 import json
 import platform
 import sys
+import sysconfig
 from contextlib import suppress
 from email.message import Message
 from email.parser import HeaderParser
@@ -46,6 +47,7 @@ def describe() -> dict[str, object]:
             import_roots += _editable_roots(distribution)
     records = (file for folder in sys.path if folder for file in Path(folder).glob("*.dist-info/METADATA"))
     return {
+        "executable": sys.executable,
         "version": platform.python_version(),
         "packages": packages,
         "last_install": max((file.stat().st_ctime for file in records), default=0),
@@ -54,7 +56,19 @@ def describe() -> dict[str, object]:
     }
 
 
+def installed(modules: list[str]) -> list[str]:
+    """A bare folder is not evidence of a package, and the standard library is no build of the project."""
+    library = Path(sysconfig.get_path("stdlib"))
+    specs = {name: importlib.util.find_spec(name) for name in modules if name not in sys.modules}
+    files = {
+        name: Path(spec.origin) for name, spec in specs.items() if spec and spec.origin and spec.has_location
+    }
+    return [name for name, file in files.items() if library not in (file.parent, file.parent.parent)]
+
+
 if __name__ == "__main__":
     if sys.path[0] == str(Path(__file__).resolve().parent):
         del sys.path[0]
-    Path(sys.argv[1]).write_text(json.dumps(describe()))
+    Path(sys.argv[1]).write_text(
+        json.dumps(installed(json.loads(sys.argv[2])) if sys.argv[2:] else describe())
+    )

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 import subprocess
 import time
 from pathlib import Path
 from typing import Any
 
+from perfwatch.bench.arguments import arguments
 from perfwatch.bench.declare import IN_TRIAL_VARIABLE
 from perfwatch.bench.descendants import adopt_orphans
 from perfwatch.bench.failures import CaseError
 from perfwatch.bench.trial import Trial
 
 PLACEHOLDER = "{output}"
+SHELLS = ("sh", "bash", "dash", "zsh")
 
 
 class CommandTrial(Trial):
@@ -23,7 +26,7 @@ class CommandTrial(Trial):
         return super().prepare(verify)
 
     def execute(self, tree: Path, output: str, stdout: str, stderr: str) -> dict[str, Any]:
-        words = _as_words(self.benchmark.run())
+        words = with_arguments(_as_words(self.benchmark.run()))
         variables = {name: value for name, value in os.environ.items() if name != IN_TRIAL_VARIABLE}
         started = time.perf_counter()
         with Path(stdout).open("ab") as printed, Path(stderr).open("ab") as complaints:
@@ -46,6 +49,18 @@ class CommandTrial(Trial):
             "seconds": time.perf_counter() - started,
             "wrote_file": any(PLACEHOLDER in word for word in words),
         }
+
+
+def with_arguments(words: list[str]) -> list[str]:
+    """Raises CaseError where a shell would drop them, and the two sides would pass for alike."""
+    extra = arguments()
+    option = next((at for at, word in enumerate(words[:-1]) if re.fullmatch("-[a-z]*c", word)), None)
+    if not extra or option is None or Path(words[0]).name not in SHELLS:
+        return [*words, *extra]
+    if not re.search(r"\$\{?[@*1-9]", words[option + 1]):
+        raise CaseError('the shell would ignore this side\'s arguments; put "$@" where they belong')
+    has_name = len(words) > option + 2  # the word after the script becomes its $0
+    return [*words, *([] if has_name else words[:1]), *extra]
 
 
 def _as_words(returned: object) -> list[str]:

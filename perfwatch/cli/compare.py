@@ -4,14 +4,19 @@ from typing import Annotated
 
 import typer
 
-from perfwatch.cli import options, output
+from perfwatch.cli import options, output, variants
 from perfwatch.errors import PerfwatchError
 
 
 def compare(
     base: Annotated[
-        str, typer.Argument(metavar="BASE", help="A revision, or A...B to start from the merge base.")
-    ],
+        str | None,
+        typer.Argument(
+            metavar="BASE",
+            help="A revision, or A...B to start from the merge base. With a flag for one side it may be left "
+            "out, and both sides are then the working tree.",
+        ),
+    ] = None,
     head: Annotated[
         str | None, typer.Argument(metavar="[HEAD]", help="A revision; by default the working tree.")
     ] = None,
@@ -37,6 +42,16 @@ def compare(
     project: options.Project = None,
     build: options.Build = None,
     python: options.Python = None,
+    base_python: variants.Python = None,
+    head_python: variants.Python = None,
+    base_env: variants.Env = None,
+    head_env: variants.Env = None,
+    base_args: variants.Args = None,
+    head_args: variants.Args = None,
+    base_build: variants.Build = None,
+    head_build: variants.Build = None,
+    base_wrapper: variants.Wrapper = None,
+    head_wrapper: variants.Wrapper = None,
 ) -> None:
     """Measure two revisions side by side, and say what changed.
 
@@ -64,12 +79,25 @@ def compare(
             build=build,
             python=python,
         )
+        on_base = variants.variant_of("base", base_python, base_env, base_args, base_build, base_wrapper)
+        on_head = variants.variant_of("head", head_python, head_env, head_args, head_build, head_wrapper)
+        if base is None and not (on_base or on_head):
+            raise PerfwatchError(
+                "give BASE, as in `compare main`, or a flag for one side, such as --head-env"
+            )
         repository = Repository.containing(Path.cwd())
-        revisions = repository.pair(base, head)
+        revisions = (repository.working_tree(),) * 2 if base is None else repository.pair(base, head)
         choices, settings = Choices(repository, flags), Settings()
         archive = open_archive(settings, choices.project)
         with output.showing_progress() as progress:
-            measured = compare_revisions(*revisions, choices, selection, settings, progress)
+            measured = compare_revisions(
+                *revisions,
+                choices,
+                selection,
+                settings,
+                progress,
+                variants={"base": on_base, "head": on_head},
+            )
         comparison = measured.comparison
         try:
             archive.save_comparison(measured)
@@ -83,7 +111,7 @@ def compare(
         else:
             output.show(comparison_lines(comparison))
             slower = slowed(cases_of(comparison.results), Outcome.REGRESSED)
-            if slower and "package:torch" in measured.head.environment:
+            if slower and "package:torch" in measured.head.environment and not comparison.varied:
                 again = shlex.join([*filter(None, (base, head)), "--bench", pattern_for(slower[0].name)])
                 output.tell(f"To see why: perfwatch explain {again}", "dim")
     if comparison.interrupted:

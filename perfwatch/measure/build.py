@@ -18,6 +18,10 @@ _VOLATILE_VARIABLES = re.compile(
     r"|(SSH|TERM|TMUX|XDG_SESSION|DBUS|VSCODE|GITHUB|ACTIONS|RUNNER|SLURM)(_.*)?|CI_.*"
 )
 
+# If perfwatch is killed its end of the pipe closes, and the build goes too. Left running, it would write
+# into the folder where the next perfwatch has begun the same build afresh.
+_TIED_TO_PARENT = 'exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) & ); exec /bin/sh -c "$1" 3<&-'
+
 
 class BuildError(PerfwatchError):
     """The commit is broken, as opposed to the machine or the command line."""
@@ -35,11 +39,10 @@ def variables_that_matter(command: str, variables: Mapping[str, str]) -> dict[st
 def build(command: str, tree: Path, variables: Mapping[str, str], log: Path, timeout: float) -> None:
     with log.open("wb") as output:
         process = subprocess.Popen(
-            command,
-            shell=True,
+            ["/bin/sh", "-c", _TIED_TO_PARENT, "sh", command],
             cwd=tree,
             env=variables,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -51,6 +54,6 @@ def build(command: str, tree: Path, variables: Mapping[str, str], log: Path, tim
     finally:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        process.communicate()
     if problem:
         raise BuildError(f"the build {problem}:\n{tail(log, lines=12)}\n(Its whole log is {log})")

@@ -3,17 +3,19 @@
 import json
 import posixpath
 import re
+import shlex
 import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import json5
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from perfwatch.errors import PerfwatchError, describe_problems
 from perfwatch.measure.git import Revision
 from perfwatch.measure.globs import check_glob
+from perfwatch.measure.prebuilt import placeholders_in
 from perfwatch.model.fields import Document, Name
 
 LARGEST_FILE = 2**20
@@ -62,9 +64,36 @@ def _inside_repository(path: str) -> str:
     return path
 
 
+def _input_pattern(pattern: str) -> str:
+    if not pattern.removeprefix("!").strip("/ ") or ".." in pattern.removeprefix("!").split("/"):
+        raise ValueError(f'write a path in the repository, such as "csrc/" or "!*.md", not {pattern!r}')
+    return pattern
+
+
+def _with_placeholders(template: str, *known: str) -> str:
+    if unknown := sorted(placeholders_in(template).difference(known)):
+        raise ValueError(f"{{{unknown[0]}}} stands for nothing; use {', '.join(f'{{{n}}}' for n in known)}")
+    return template
+
+
+def _wheel(template: str) -> str:
+    if "sha" not in placeholders_in(_with_placeholders(template, "sha")):
+        raise ValueError("it must hold {sha}, or every commit would be measured with the same wheel")
+    if not template.partition("?")[0].endswith(".whl"):
+        raise ValueError("it must be the path or the address of a file that ends in .whl")
+    return template
+
+
+def _wrapper(template: str) -> str:
+    if not shlex.split(template):
+        raise ValueError("it must be a command")
+    return _with_placeholders(template, "sha", "cache", "tmp", "uid", "gid")
+
+
 Share = Annotated[float, BeforeValidator(parse_share)]
 Seconds = Annotated[float, BeforeValidator(parse_seconds)]
 Folder = Annotated[Name, AfterValidator(_inside_repository)]
+Command = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Variable = Annotated[str, Field(pattern=r"^[^=\x00]+$")]
 Tags = Annotated[list[Name], BeforeValidator(lambda tags: [tags] if isinstance(tags, str) else tags)]
 
@@ -96,8 +125,11 @@ class ProjectConfig(Document):
     project: Name | None = None
     benchmark_dir: Folder | None = None
     paths: list[Folder] | None = None
-    build: Annotated[str, Field(pattern=r"^[^\x00]*$")] | None = None
+    build: Command | None = None
+    build_inputs: list[Annotated[Name, AfterValidator(_input_pattern)]] | None = None
     build_timeout: Seconds = Field(default=3600, gt=0)
+    wheel: Annotated[Command, AfterValidator(_wheel)] | None = None
+    wrapper: Annotated[Command, AfterValidator(_wrapper)] | None = None
     python: Name | None = None
     env: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
     preload: list[Name] | None = None
@@ -110,9 +142,22 @@ class ProjectConfig(Document):
     cases: list[CaseSettings] = []
     pull_requests: PullRequestSettings = PullRequestSettings()
 
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.build and self.wheel:
+            raise ValueError("set build or wheel, not both")
+        return self
+
     def over(self, fallback: "ProjectConfig") -> "ProjectConfig":
         """These settings, with `fallback`'s for the keys that they leave out."""
-        return fallback.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
+        own = {key: getattr(self, key) for key in self.model_fields_set}
+        displaced = {"wheel": None} if self.build else {"build": None} if self.wheel else {}
+        return fallback.model_copy(update=displaced | own)
+
+    @property
+    def is_in_image(self) -> bool:
+        """The wrapper's image holds the commit's code, as opposed to being only a place to run it."""
+        return "sha" in placeholders_in(self.wrapper or "") and not (self.build or self.wheel)
 
     def only(self, keys: set[str]) -> "ProjectConfig":
         return ProjectConfig().model_copy(

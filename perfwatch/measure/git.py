@@ -142,10 +142,13 @@ class Revision:
     @property
     def submodules(self) -> dict[str, str]:
         """The commit that each is pinned to."""
-        entries = (
-            entry.partition("\t") for entry in self.repository.git("ls-tree", "-rz", self.sha).split("\0")
-        )
-        return {name: details.split()[2] for details, _, name in entries if details.startswith("160000 ")}
+        return {name: content for name, (mode, content) in self.entries().items() if mode == "160000"}
+
+    def entries(self) -> dict[str, tuple[str, str]]:
+        """The mode and the object of each of the commit's files."""
+        listed = self.repository.git("ls-tree", "-rz", self.sha).split("\0")[:-1]
+        entries = (entry.partition("\t") for entry in listed)
+        return {name: (details.split()[0], details.split()[2]) for details, _, name in entries}
 
     def read(self, name: str) -> bytes:
         if self.dirty:

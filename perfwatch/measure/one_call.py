@@ -10,13 +10,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from perfwatch.bench import once
-from perfwatch.bench.declare import IN_TRIAL_VARIABLE
 from perfwatch.bench.descendants import kill_descendants
 from perfwatch.measure.cases import Case
 from perfwatch.measure.logs import tail
 from perfwatch.measure.plan import WARM_UP_LIMIT
-from perfwatch.measure.processes import boot_command
+from perfwatch.measure.processes import TRIAL_VARIABLES
 from perfwatch.measure.sides import Side
+from perfwatch.measure.wrappers import boot_command, wrapped
 
 WORKING_TREE_ARGUMENT = "."  # of `perfwatch once`; no revision can have this name
 
@@ -45,15 +45,22 @@ class OneCall:
             "warm_up_limit": WARM_UP_LIMIT,
         }
         (folder / once.ORDER).write_text(json.dumps(order))
-        variables = side.checkout.variables | side.compile_caches(0)
+        python, variables = side.checkout.interpreter.path, side.checkout.variables
+        command, environment = wrapped(
+            python,
+            [*profiler, *boot_command(python, variables, "once", str(folder))],
+            variables,
+            side.compile_caches(0) | TRIAL_VARIABLES,
+            folder / "work",
+        )
         with ExitStack() as until_started, ExitStack() as files:
             self._order = until_started.enter_context((folder / once.ORDER).open("r+"))
             fcntl.flock(self._order, fcntl.LOCK_EX)
             output = files.enter_context(log.open("wb")) if log else None
             self._process = subprocess.Popen(
-                [*profiler, *boot_command(side.checkout.interpreter.path, "once", str(folder))],
+                command,
                 cwd=folder / "work",
-                env={**variables, IN_TRIAL_VARIABLE: "1", "PYTHONUNBUFFERED": "1"},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -1,7 +1,5 @@
 """The parent's handles on fork servers and their workers."""
 
-import importlib.util
-import json
 import os
 import re
 import signal
@@ -19,12 +17,13 @@ import psutil
 from perfwatch.bench.channel import Channel
 from perfwatch.bench.declare import IN_TRIAL_VARIABLE
 from perfwatch.errors import PerfwatchError
-from perfwatch.measure.interpreter import BENCH_FOLDER
 from perfwatch.measure.logs import tail
+from perfwatch.measure.rendezvous import Rendezvous, ask_for_senders, sender_of_greeting
 from perfwatch.measure.sides import Side
+from perfwatch.measure.wrappers import WRAPPER_VARIABLE, boot_command, wrapped
 from perfwatch.model.run import Role
 
-LENT_PACKAGES = ("perfwatch", "asv_runner", "pympler")
+TRIAL_VARIABLES = {IN_TRIAL_VARIABLE: "1", "PYTHONUNBUFFERED": "1"}
 SERVER_TIMEOUT = 600
 LIVENESS_INTERVAL = 0.25
 MOST_TIMEOUTS_COMPILING = 30
@@ -49,21 +48,25 @@ class ForkServer:
         self, python: str, variables: Mapping[str, str], preload: tuple[str, ...], log: Path
     ) -> None:
         ours, theirs = socket.socketpair()
-        command = boot_command(python, "server", str(theirs.fileno()))
+        self._rendezvous = Rendezvous(log.parent) if WRAPPER_VARIABLE in variables else None
+        contact = self._rendezvous.name if self._rendezvous else str(theirs.fileno())
+        boot = boot_command(python, variables, "server", contact, *preload)
+        command, environment = wrapped(python, boot, variables, TRIAL_VARIABLES, log.parent)
         with theirs, log.open("ab") as output:
             self._process = subprocess.Popen(
-                [*command, *preload],
+                command,
                 cwd=log.parent,
-                env={**variables, IN_TRIAL_VARIABLE: "1", "PYTHONUNBUFFERED": "1"},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[] if self._rendezvous else [theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for perfwatch, which then ends things in order
             )
         self._channel = Channel(ours.detach())
         self._log = log
         self._ready = False
+        self._own_ids: dict[int, int] = {}  # of its workers; in a container they are not this process's
         self.open_requests = 0  # an interrupt can leave one half done
         self.started = time.monotonic()
 
@@ -76,13 +79,17 @@ class ForkServer:
         with ours, theirs:
             try:
                 if not self._ready:
-                    self._ready = self._reply()["ready"]
+                    self._await_start()
+                greet = self._rendezvous is not None
+                if greet:
+                    ask_for_senders(ours)
                 self.open_requests += 1
-                self._channel.send(
-                    {"do": "start", "variables": variables, "folder": str(folder), "log": str(log)}
-                )
+                place = {"folder": str(folder), "log": str(log)}
+                self._channel.send({"do": "start", "variables": variables, "greet": greet, **place})
                 send_handle(self._channel.connection, theirs.fileno(), self._process.pid)
-                pid = self._reply()["pid"]
+                own_id = self._reply()["pid"]
+                pid = sender_of_greeting(ours, SERVER_TIMEOUT) if greet else own_id
+                self._own_ids[pid] = own_id
                 self.open_requests -= 1
                 return pid, Channel(ours.detach())
             except (EOFError, OSError):
@@ -91,7 +98,7 @@ class ForkServer:
     def reap(self, pid: int) -> int | None:
         with suppress(EOFError, OSError, KeyError):
             self.open_requests += 1
-            self._channel.send({"do": "reap", "pid": pid})
+            self._channel.send({"do": "reap", "pid": self._own_ids.pop(pid)})
             code = int(self._reply()["exit_code"])
             self.open_requests -= 1
             return code
@@ -100,24 +107,24 @@ class ForkServer:
     def close(self) -> None:
         """The server kills and reaps whatever workers it still has."""
         self._channel.close()
+        if self._rendezvous:
+            self._rendezvous.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(30 if self._ready else 0)
         self._process.kill()
         self._process.wait()
 
+    def _await_start(self) -> None:
+        if self._rendezvous:
+            connection = self._rendezvous.accept(lambda: self.is_running, SERVER_TIMEOUT)
+            self._channel.close()
+            self._channel = Channel(connection)
+        self._ready = self._reply()["ready"]
+
     def _reply(self) -> dict[str, Any]:
         if not self._channel.has_message(SERVER_TIMEOUT):
             raise EOFError
         return self._channel.receive()
-
-
-def boot_command(python: str, *arguments: str) -> list[str]:
-    return [python, str(BENCH_FOLDER / "boot.py"), _lent_folders(), *arguments]
-
-
-def _lent_folders() -> str:
-    specs = {name: importlib.util.find_spec(name) for name in LENT_PACKAGES}
-    return json.dumps({name: str(Path(s.origin).parents[1]) for name, s in specs.items() if s and s.origin})
 
 
 class Worker:

@@ -1,24 +1,28 @@
 """A side: a revision, checked out and built, with its interpreter and variables."""
 
-import hashlib
-import json
 import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from perfwatch.errors import PerfwatchError
-from perfwatch.measure.build import BuildError, build, variables_that_matter
-from perfwatch.measure.cache import cached_folder
+from perfwatch.measure.cache import cached_folder, key_of
 from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.git import Revision
-from perfwatch.measure.interpreter import Interpreter, default_python, inherited_variables, without_checkout
-from perfwatch.measure.trees import checked_out_submodules, content_id, write_tree
+from perfwatch.measure.interpreter import Interpreter
+from perfwatch.measure.prebuilt import modules_in, remove_sources
+from perfwatch.measure.products import add_installed, add_products
+from perfwatch.measure.progress import Progress, silent
+from perfwatch.measure.recipe import CHANGED_MEANWHILE, Recipe, SharedBuild
+from perfwatch.measure.trees import content_id, write_tree
+from perfwatch.measure.variants import Variant
+from perfwatch.measure.wheels import WHEEL_FOLDER, Wheel
+from perfwatch.measure.wrappers import open_wrapper
 from perfwatch.model.run import Role
 
 SLOW_IMPORTS = ("torch", "triton")
@@ -42,6 +46,8 @@ class Checkout:
     folder: Path
     interpreter: Interpreter
     variables: dict[str, str]
+    shared_build: SharedBuild | None = None
+    variant: Variant = field(default_factory=Variant)
 
     @property
     def tree(self) -> Path:
@@ -52,17 +58,22 @@ class Checkout:
         return self.config.suite_folder(self.revision)
 
     @property
-    def has_own_interpreter(self) -> bool:
-        return Path(self.interpreter.path).is_relative_to(self.tree)
+    def is_installed(self) -> bool:
+        """Its interpreter holds this very commit, and no other. A shared build's does not."""
+        return self.config.is_in_image or Path(self.interpreter.path).is_relative_to(self.tree)
 
     @cached_property
     def import_roots(self) -> list[Path]:
         """The settings' folders, and this tree's version of those that an editable install points at."""
-        folders = list(self.config.paths or (".", "src"))
+        folders = [*([WHEEL_FOLDER] if self.config.wheel else []), *(self.config.paths or (".", "src"))]
         if (self.tree / "suites/benchmarks").is_dir() or (self.tree / "suites/reference").is_dir():
             folders.append("suites")
         projects = [self.revision.repository.root, *map(Path, self.interpreter.editable_projects)]
+        if self.shared_build:
+            projects.append(self.shared_build.tree)
         for root in (Path(entry).resolve() for entry in self.interpreter.import_roots if entry):
+            if self.shared_build and "site-packages" in root.parts:
+                continue
             folders += [
                 str(root.relative_to(project)) for project in projects if root.is_relative_to(project)
             ]
@@ -71,7 +82,7 @@ class Checkout:
     @cached_property
     def packages_off_path(self) -> dict[str, str]:
         """Such as python/engine/. An installed copy of one would be measured on both sides."""
-        if self.config.paths is not None or self.has_own_interpreter:
+        if self.config.paths is not None or self.is_installed:
             return {}
         files = self.revision.files
         found = filter(None, (re.fullmatch(r"([^/]+(?:/[^/]+)?)/(\w+)/__init__\.py", name) for name in files))
@@ -114,9 +125,13 @@ class Side:
             "package": self.package,
             "suite": str(self.suite),
             "roots": [str(root) for root in self.checkout.import_roots],
-            "installed": self.checkout.has_own_interpreter,
+            "installed": self.checkout.is_installed,
             "foreign": [str(folder) for folder in self.foreign],
             "off_path": self.checkout.packages_off_path,
+            "is_in_image": self.checkout.config.is_in_image,
+            "programs": str(self.checkout.tree / WHEEL_FOLDER / "bin")
+            if self.checkout.config.wheel
+            else None,
         }
 
     def has_suite_of(self, other: "Side | None") -> bool:
@@ -124,7 +139,10 @@ class Side:
 
     @property
     def compiled(self) -> Path:
-        return self.checkout.folder / f"compiled-{self.role}"
+        """What was compiled under one set of variables or arguments is not reused under another."""
+        variant = self.checkout.variant
+        suffix = f"-{key_of(variant.env, variant.arguments)[:8]}" if variant.env or variant.arguments else ""
+        return self.checkout.folder / f"compiled-{self.role}{suffix}"
 
     def compile_caches(self, slot: int) -> dict[str, str]:
         return {key: str(self.compiled / name.format(slot=slot)) for key, name in COMPILE_CACHES.items()}
@@ -146,54 +164,85 @@ def _sources(folder: Path) -> dict[Path, bytes]:
 
 @contextmanager
 def check_out(
-    revision: Revision, config: ProjectConfig, cache: Path, probed: Interpreter | None = None
+    revision: Revision,
+    config: ProjectConfig,
+    cache: Path,
+    probed: Interpreter | None = None,
+    *,
+    variant: Variant | None = None,
+    progress: Progress = silent,
 ) -> Iterator[Checkout]:
-    """Raises BuildError if the commit does not build. `probed` spares probing that interpreter again."""
-    repository, cache = revision.repository.root, cache.resolve()
-    if cache.is_relative_to(repository):
+    """Raises BuildError if the commit does not build, and MissingArtifactError if it has no wheel or image.
+
+    `probed` spares probing that interpreter again.
+    """
+    cache = cache.resolve()
+    if cache.is_relative_to(revision.repository.root):
         raise PerfwatchError(
             f"the cache, {cache}, lies inside the repository; set PERFWATCH_CACHE_DIR elsewhere"
         )
-    inherited = inherited_variables()
-    python = str(Path(config.python).expanduser()) if config.python else default_python()
-    is_relative = "/" in (config.python or "") and not Path(python).is_absolute()
-    built_python = python if is_relative and config.build else None
-    if is_relative:
-        python = default_python() if built_python else str(repository / python)
-    outer = probed if probed and probed.path == python else Interpreter.probe(python, inherited)
-
-    def variables_in(folder: Path) -> dict[str, str]:
-        declared = {name: value.replace("{tree}", str(folder / "tree")) for name, value in config.env.items()}
-        return without_checkout(inherited, repository) | declared
-
-    def fill(folder: Path) -> None:
-        write_tree(revision, folder / "tree")
-        if content_id(revision) != content:
-            raise PerfwatchError("the working tree changed while it was being copied; try again")
-        if not config.build:
-            return
-        build(config.build, folder / "tree", variables_in(folder), folder / "build.log", config.build_timeout)
-        if Interpreter.probe(python, inherited) != outer:
-            raise PerfwatchError(
-                f"the build installed into {outer.path}, which both sides share. Have it create a virtual "
-                'environment in the tree, and set python = ".venv/bin/python"'
-            )
-        if built_python and not (folder / "tree" / built_python).exists():
-            raise BuildError(f"the build did not create the interpreter {built_python}")
-
-    content = content_id(revision)
-    inputs: list[object] = [str(repository), content, config.build, config.python, config.env]
-    inputs += [outer.path, outer.version, outer.packages, checked_out_submodules(revision)]
-    if config.build:
-        inputs += [outer.last_install, variables_that_matter(config.build, inherited)]
-    key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:24]
-    with cached_folder(cache, key, fill) as folder:
-        interpreter = (
-            Interpreter.probe(str(folder / "tree" / built_python), inherited) if built_python else outer
+    with ExitStack() as held:
+        wheel = Wheel.of(revision, config.wheel) if config.wheel else None
+        wrapper = (
+            held.enter_context(open_wrapper(config.wrapper, revision, cache)) if config.wrapper else None
         )
-        variables = variables_in(folder)
-        variables["PATH"] = f"{Path(interpreter.path).parent}:{variables['PATH']}"
-        yield Checkout(revision, config, folder, interpreter, variables)
+        recipe = Recipe(revision, config, wrapper, probed, progress)
+        content = content_id(revision)
+        is_shared = config.build and config.build_inputs is not None
+        shared = held.enter_context(recipe.shared_build(cache)) if is_shared else None
+        interpreter = recipe.interpreter(shared.tree) if shared else recipe.outer
+
+        def fill(folder: Path) -> None:
+            write_tree(revision, folder / "tree")
+            if content_id(revision) != content:
+                raise PerfwatchError(CHANGED_MEANWHILE)
+            if config.build and not shared:
+                recipe.build(folder)
+            else:
+                variables = recipe.variables(folder / "tree")
+                _add_prebuilt(Checkout(revision, config, folder, interpreter, variables, shared), wheel)
+
+        inputs = [content, *recipe.inputs]
+        if shared or wheel or config.is_in_image:
+            inputs += [
+                config.paths,
+                config.benchmark_dir,
+                shared and shared.identity,
+                wheel and wheel.identity,
+            ]
+        folder = held.enter_context(cached_folder(cache, key_of(inputs), fill, on_wait=recipe.say_waiting))
+        if not shared:
+            interpreter = recipe.interpreter(folder / "tree")
+        variant = variant or Variant()
+        own = {name: value.replace("{tree}", str(folder / "tree")) for name, value in variant.env.items()}
+        variables = recipe.variables(folder / "tree", own | variant.arguments_variable)
+        if not wrapper:
+            variables["PATH"] = f"{Path(interpreter.path).parent}:{variables['PATH']}"
+        if "PYTHONPATH" in own:  # which may bring another version of a package
+            interpreter = replace(
+                interpreter, packages=Interpreter.probe(interpreter.path, variables).packages
+            )
+        if wheel:
+            interpreter = replace(interpreter, packages=interpreter.packages | wheel.package)
+        yield Checkout(revision, config, folder, interpreter, variables, shared, variant)
+
+
+def _add_prebuilt(checkout: Checkout, wheel: Wheel | None) -> None:
+    """Brings what was built elsewhere into the commit's fresh tree."""
+    tree, interpreter, config = checkout.tree, checkout.interpreter, checkout.config
+    if shared := checkout.shared_build:
+        add_products(shared.tree, tree, shared.inputs)
+        add_installed(shared.tree, interpreter.import_roots, checkout.import_roots)
+    elif wheel or config.is_in_image:
+        roots = list(dict.fromkeys([tree, *checkout.import_roots]))
+        if wheel:
+            wheel.install(tree, interpreter, checkout.variables, config.build_timeout)
+            provided = modules_in(tree / WHEEL_FOLDER)
+        else:
+            provided = interpreter.having(
+                {name for root in roots for name in modules_in(root)}, checkout.variables
+            )
+        remove_sources(provided, roots, checkout.revision, tree, checkout.suite_folder)
 
 
 def check_out_suite(

@@ -23,7 +23,7 @@ def content_id(revision: Revision) -> str:
             with path.open("rb") as file:
                 content = hashlib.file_digest(file, "sha256").digest() + bytes([os.access(path, os.X_OK)])
         else:
-            nested = _nested_repository(path)
+            nested = nested_repository(path)
             content = content_id(nested.working_tree()).encode() if nested else b""
         digest.update(os.fsencode(name) + b"\0" + content + b"\0")
     return digest.hexdigest()
@@ -76,7 +76,7 @@ def _check_out(revision: Revision, folder: Path) -> None:
 
 
 def _check_out_submodule(source: Path, sha: str, folder: Path) -> None:
-    nested = _nested_repository(source)
+    nested = nested_repository(source)
     if nested is None:
         return  # not initialised by the user either, so it stays empty
     try:
@@ -95,10 +95,10 @@ def _copy_working_tree(revision: Revision, folder: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_symlink() or source.is_file():
             shutil.copy(source, target, follow_symlinks=False)
-        elif nested := _nested_repository(source):
+        elif nested := nested_repository(source):
             write_tree(nested.working_tree(), target)
 
 
-def _nested_repository(path: Path) -> Repository | None:
+def nested_repository(path: Path) -> Repository | None:
     nested = Repository(path)
     return nested if (path / ".git").exists() and nested.ask("rev-parse", "--verify", "HEAD") else None

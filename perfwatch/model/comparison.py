@@ -12,6 +12,7 @@ from perfwatch.model.verdict import Verdict
 ID_PATTERN = r"^[0-9A-Za-z_-]{1,64}$"
 NOT_MEASURED = "not measured"  # starts the reason of a skipped case that nobody tried to run
 RAN_ON_BASE = "; it ran on the base"  # ends that of one that only the head skips
+MOST_DIFFERENCES = 500
 
 Outcome = Literal["regressed", "passed", "unjudged"]
 
@@ -75,6 +76,29 @@ class PullRequest(Document):
     mapped_labels: list[Name] = Field(default=[], max_length=200, description="Those that select cases.")
 
 
+class Difference(Document):
+    """A package's version on each side. Null where it is not installed."""
+
+    name: Name
+    base: Text | None = None
+    head: Text | None = None
+
+
+class Variation(Document):
+    """What one side was given apart from the other. What looks like a secret is stored as "(hidden)"."""
+
+    kind: Literal["python", "env", "args", "build", "wrapper"]
+    name: Name | None = Field(default=None, description="The variable's.")
+    base: Text | None = None
+    head: Text | None = None
+
+    @model_validator(mode="after")
+    def _only_variables_have_names(self) -> Self:
+        if (self.kind == "env") != (self.name is not None):
+            raise ValueError("a variable needs a name, and nothing else has one")
+        return self
+
+
 class ComparisonHeader(Document):
     id: str = Field(pattern=ID_PATTERN)
     project: Name
@@ -88,6 +112,10 @@ class ComparisonHeader(Document):
     idle_watts: float | None = None
     notes: list[Text] = Field(default=[], max_length=1000)
     pull_request: PullRequest | None = None
+    varied: list[Variation] = Field(default=[], max_length=MOST_DIFFERENCES)
+    packages: list[Difference] = Field(
+        default=[], max_length=MOST_DIFFERENCES, description="Those that differ."
+    )
 
 
 class Comparison(ComparisonHeader):

@@ -8,6 +8,7 @@ from perfwatch.model.comparison import Comparison, Row
 from perfwatch.model.run import Result, Run
 from perfwatch.report import numbers, view
 from perfwatch.report.pull import markdown
+from perfwatch.report.pull.facts import differences
 from perfwatch.report.spreadsheet import BYTE_ORDER_MARK, inert, inert_json
 
 MARKDOWN_ROOM = 60_000  # bytes; a comment on GitHub holds 65,536
@@ -90,7 +91,10 @@ def as_markdown(comparison: Comparison, cases: Sequence[list[Row]], interleaved:
     shown = markdown.within(MARKDOWN_ROOM, (_markdown_rows(view.case_view(rows)) for rows in cases))
     more = f"And {numbers.counted(len(cases) - len(shown), 'more case')}." if cases[len(shown) :] else None
     table = markdown.table(_MARKDOWN_COLUMNS, shown)
-    return markdown.blocks(f"**{view.headline_of(comparison)}**", facts, table, more) + "\n"
+    return (
+        markdown.blocks(f"**{view.headline_of(comparison)}**", facts, differences(comparison), table, more)
+        + "\n"
+    )
 
 
 def _markdown_rows(case: view.CaseView) -> str:

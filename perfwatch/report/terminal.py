@@ -13,6 +13,7 @@ from perfwatch.model.fields import case_key, case_name
 from perfwatch.model.run import Result, Run, Testbed
 from perfwatch.model.verdict import Verdict
 from perfwatch.report import numbers
+from perfwatch.report.differences import describe_packages, describe_variation
 from perfwatch.report.view import COLUMNS, Line, describe_revision, price_note, view_of
 
 _STYLES = {
@@ -66,6 +67,10 @@ def heading_lines(
 def comparison_lines(comparison: Comparison) -> Iterator[Text]:
     view = view_of(comparison)
     yield from heading_lines(comparison.base, comparison.head, comparison.testbed, comparison.seconds)
+    for variation in comparison.varied:
+        yield one_line(f"with  {describe_variation(variation)}")
+    if comparison.packages:
+        yield one_line(f"with  {describe_packages(comparison.packages)}")
     yield Text()
 
     lines = [line for case in view.cases for line in case.lines]

@@ -11,6 +11,7 @@ from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.git import Revision
 from perfwatch.measure.machine import Machine
+from perfwatch.measure.prebuilt import MissingArtifactError
 from perfwatch.measure.progress import Progress
 from perfwatch.model.bisection import Bisection, Probe, ProbeResult, Reading, Search
 from perfwatch.model.comparison import Comparison, ComparisonWithRuns
@@ -33,24 +34,27 @@ def measure_probe(
     progress: Progress,
     machine: Machine | None = None,
 ) -> ComparisonWithRuns:
-    """Raises BuildError if neither side builds, and SuiteError if there is no such case."""
+    """Raises BuildError if neither side builds or one has no artifact, and SuiteError for an unknown case."""
     flags = choices.flags.over(ProjectConfig(budget=BUDGET_SECONDS))
     if probe.tolerance is not None:
         flags = flags.model_copy(update={"tolerance": probe.tolerance})
     if probe.cases:
         selection = replace(selection, keys={case_key(case.benchmark, case.params) for case in probe.cases})
-    return compare_revisions(
-        choices.repository.revision(probe.base),
-        choices.repository.revision(probe.head),
-        replace(choices, flags=flags, notes=list(choices.notes)),
-        selection,
-        settings,
-        progress,
-        machine,
-        suite=suite,
-        processes=probe.processes,
-        purpose="confirmation" if probe.stage == "confirm" else "bisection",
-    )
+    try:
+        return compare_revisions(
+            choices.repository.revision(probe.base),
+            choices.repository.revision(probe.head),
+            replace(choices, flags=flags, notes=list(choices.notes)),
+            selection,
+            settings,
+            progress,
+            machine,
+            suite=suite,
+            processes=probe.processes,
+            purpose="confirmation" if probe.stage == "confirm" else "bisection",
+        )
+    except MissingArtifactError as error:  # the search goes round it, as round a commit that does not build
+        raise BuildError(str(error)) from None
 
 
 def search_between(good: Revision, bad: Revision) -> Search:

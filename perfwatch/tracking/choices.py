@@ -10,7 +10,8 @@ from perfwatch.measure.config import ProjectConfig, config_of_folder, config_of_
 from perfwatch.measure.git import Repository, Revision
 
 # These describe a commit's tree, so each commit brings its own.
-TREE_KEYS = {"benchmark_dir", "paths", "build", "build_timeout", "python", "env", "preload"}
+BUILD_KEYS = {"build", "build_inputs", "build_timeout", "wheel", "wrapper"}
+TREE_KEYS = {"benchmark_dir", "paths", "python", "env", "preload", *BUILD_KEYS}
 LIMIT_KEYS = {"threshold", "tolerance", "cases"}
 TERMS_KEYS = {"budget", "gpu_hour_price"}
 
@@ -34,7 +35,10 @@ class Choices:
         own = self.committed(revision)
         if self._on_disk.env and "env" not in own.model_fields_set:
             self.notes.append(f"{revision.short} has no [env] of its own, so it ran with your checkout's.")
-        return self.flags.over(own.only(TREE_KEYS).over(self._on_disk.over(own)))
+        config = own.only(TREE_KEYS).over(self._on_disk.over(own))
+        if own.build and own.build != self._on_disk.build:  # the checkout's are another command's inputs
+            config = config.model_copy(update={"build_inputs": own.build_inputs})
+        return self.flags.over(config)
 
     def limit_settings(self, base: Revision) -> ProjectConfig:
         """The base's, so that a change cannot loosen its own test. Uncommitted edits are the user's own."""

@@ -3,7 +3,7 @@
 import math
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -23,12 +23,14 @@ from perfwatch.measure.schedule import Scheduler
 from perfwatch.measure.searching import Search
 from perfwatch.measure.session import Session, open_session
 from perfwatch.measure.sides import Checkout, check_out, check_out_suite
+from perfwatch.measure.variants import Variant
 from perfwatch.model.comparison import Comparison, ComparisonWithRuns, Row
 from perfwatch.model.run import Purpose, Role, Run, Testbed
 from perfwatch.model.verdict import Verdict
 from perfwatch.settings import Settings
 from perfwatch.tracking.caveats import caveats, no_cases_error, no_suite_error
 from perfwatch.tracking.choices import Choices
+from perfwatch.tracking.differences import blind_spots, packages_that_differ, scrub, variations
 from perfwatch.tracking.documents import (
     broken_modules,
     described,
@@ -36,6 +38,7 @@ from perfwatch.tracking.documents import (
     run_document,
     storable_notes,
 )
+from perfwatch.tracking.redacting import Redactor
 from perfwatch.tracking.rows import row, rows_of
 from perfwatch.tracking.scoping import NOTHING_SELECTED, Scope
 
@@ -56,14 +59,19 @@ def compare_revisions(
     processes: int | None = None,
     purpose: Purpose = "pull_request",
     scope: Scope | None = None,
+    variants: Mapping[Role, Variant] | None = None,
 ) -> ComparisonWithRuns:
     """`suite` pins the benchmarks in place of the head's. `processes` fixes their number on each side.
 
     A pull request's `scope` narrows the selection, with a row for each case that it leaves out.
+    `variants` give a side its own interpreter, variables or arguments.
     """
     started_at, started = datetime.now(UTC), time.monotonic()
     revisions: dict[Role, Revision] = {"base": base, "head": head}
-    configs = {role: choices.for_revision(revision) for role, revision in revisions.items()}
+    variants = {role: (variants or {}).get(role, Variant()) for role in revisions}
+    configs = {
+        role: variants[role].settings.over(choices.for_revision(revisions[role])) for role in revisions
+    }
     config = configs["head"]
     terms = choices.pull_request_terms(base) if scope else config
     if scope and scope.is_empty:
@@ -80,11 +88,13 @@ def compare_revisions(
         checkouts: dict[Role, Checkout] = {}
         unbuilt: dict[Role, str] = {}
         for role, revision in revisions.items():
-            progress(
-                Step(f"{'Building' if configs[role].build else 'Checking out'} the {role}, {revision.short}")
-            )
+            progress(Step(f"Checking out the {role}, {revision.short}"))
             try:
-                checkouts[role] = stack.enter_context(check_out(revision, configs[role], settings.cache_dir))
+                checkouts[role] = stack.enter_context(
+                    check_out(
+                        revision, configs[role], settings.cache_dir, variant=variants[role], progress=progress
+                    )
+                )
             except BuildError as error:
                 unbuilt[role] = str(error)
         if not checkouts:
@@ -114,6 +124,7 @@ def compare_revisions(
             choices.notes += scope.unknown_tags(known)
 
         notes = choices.notes
+        notes += blind_spots(checkouts, [record.case for record in records])
         interrupted = False
         if session.sides:
             rig = session.rig()
@@ -132,7 +143,7 @@ def compare_revisions(
         rows = _rows(shown, base_suite, session, interrupted)
         rows += [row(record, main_metric(record.case), Verdict.GONE) for record in gone]
 
-    identifier = uuid.uuid4().hex[:12]
+    identifier, redactor = uuid.uuid4().hex[:12], Redactor()
     runs = {
         role: run_document(
             [record for record in records if not record.is_left_out],
@@ -161,9 +172,16 @@ def compare_revisions(
         idle_watts=machine.idle_watts,
         notes=storable_notes(notes),
         pull_request=scope.pull_request if scope else None,
+        varied=variations(variants, configs, checkouts, redactor),
+        packages=packages_that_differ(checkouts),
         results=rows,
     )
-    return ComparisonWithRuns(comparison=comparison, base=runs["base"], head=runs["head"])
+    measured = ComparisonWithRuns(comparison=comparison, base=runs["base"], head=runs["head"])
+    if comparison.varied:
+        # As with uncommitted edits, these are not the commits' own results: no search by commit finds them.
+        measured.base.dirty = measured.head.dirty = True
+        scrub(measured, redactor)
+    return measured
 
 
 def _unmeasured(revisions: dict[Role, Revision], choices: Choices, scope: Scope) -> ComparisonWithRuns:

@@ -46,7 +46,11 @@ def measure_lined_up(
         progress(Step("Checking out"))
         for revision in revisions:
             config, probed = choices.for_revision(revision), checkouts[0].interpreter if checkouts else None
-            checkouts.append(stack.enter_context(check_out(revision, config, settings.cache_dir, probed)))
+            checkouts.append(
+                stack.enter_context(
+                    check_out(revision, config, settings.cache_dir, probed, progress=progress)
+                )
+            )
         sides = [
             stack.enter_context(with_suite("head", each, checkouts[-1], checkouts)) for each in checkouts
         ]

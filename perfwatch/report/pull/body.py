@@ -64,7 +64,7 @@ class _Measured:
         notes = self.comparison.notes
         caveats = notes and f"Caveat: {markdown.listed([markdown.quoted(notes[0])], len(notes))}"
         line = [*facts.provenance(self.report.head, self.part), facts.left_out(self.cases), caveats or ""]
-        line.append(self._reason())
+        line += [facts.differences(self.comparison), self._reason()]
         text = " · ".join(each.removesuffix(".") for each in line if each)
         room -= markdown.size(text) + _FRAME_BYTES
         detail = self._explanation(room)
@@ -85,6 +85,7 @@ class _Measured:
         context = markdown.blocks(
             " ".join(filter(None, [self._counts(), facts.left_out(self.cases)])),
             " · ".join(facts.provenance(self.report.head, self.part)),
+            facts.differences(self.comparison),
             markdown.bullets(self._caveats(changed[: len(visible)])),
             self._commands() and f"To reproduce:\n\n{self._commands()}" if must_act else "",
         )

@@ -9,11 +9,14 @@ from perfwatch.model.comparison import Comparison
 from perfwatch.model.pull import Part
 from perfwatch.report import numbers
 from perfwatch.report.alerts import describe_impact
+from perfwatch.report.differences import describe_package, describe_variation
 from perfwatch.report.pull import markdown
 from perfwatch.report.pull.cases import Case, Outcome, having
 
 LONGEST_LABEL = 60
 MOST_REASONS = 2
+MOST_DIFFERENCES = 6  # of each kind
+LONGEST_DIFFERENCE = 100
 
 
 def counts(cases: Sequence[Case]) -> str:
@@ -48,6 +51,21 @@ def left_out(cases: Sequence[Case]) -> str:
 
 def _without_preamble(reason: str) -> str:
     return reason.removeprefix(Outcome.LEFT_OUT.value).lstrip(",:; ").removeprefix("since ")
+
+
+def differences(comparison: Comparison) -> str:
+    """Between the sides, beside their commits."""
+    kinds = {
+        "Varied": list(map(describe_variation, comparison.varied)),
+        "Packages that differ": list(map(describe_package, comparison.packages)),
+    }
+    shown = {
+        lead: markdown.listed(
+            [markdown.code(each, LONGEST_DIFFERENCE) for each in told[:MOST_DIFFERENCES]], len(told)
+        )
+        for lead, told in kinds.items()
+    }
+    return " ".join(f"{lead}: {listed}." for lead, listed in shown.items() if listed)
 
 
 def monthly_cost(impact: Impact | None) -> str:

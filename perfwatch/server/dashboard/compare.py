@@ -13,7 +13,7 @@ from perfwatch.errors import InvalidError
 from perfwatch.model.comparison import ID_PATTERN, Comparison, Outcome, Row
 from perfwatch.model.fields import Name
 from perfwatch.model.verdict import Verdict
-from perfwatch.report import exports, view
+from perfwatch.report import differences, exports, view
 from perfwatch.server.access import Store
 from perfwatch.server.dashboard.desk import AtDesk, Desk
 from perfwatch.server.dashboard.inputs import Paged, Typed
@@ -198,8 +198,9 @@ def _comparison(
         ),
         impact=pricing.impact,
         apart=apart,
+        differences=differences,
         causes=causes.of_comparison(visit, judged, is_stored=not apart),
-        in_history=not (apart or judged.head.dirty)
+        in_history=not (apart or judged.head.dirty or judged.varied)
         and all(map(visit.timeline.line_with, (judged.base.sha, judged.head.sha))),
         counts=sorted(
             Counter(map(view.verdict_on, cases)).items(), key=lambda each: list(Verdict).index(each[0])

@@ -93,6 +93,20 @@ def test_an_interleaved_comparison_is_preferred_to_history(browser, showcase):
     assert "Not interleaved" in browser.open("/compare", **pair, history=1).text
 
 
+def test_a_comparison_says_what_was_varied_and_which_packages_differ(browser, showcase):
+    varied = [{"kind": "env", "name": "BACKEND", "head": "<b>x</b>; reboot"}]
+    packages = [{"name": f"library{n}", "base": "1", "head": "2"} for n in range(6)]
+    measured = comparison(id="varied", varied=varied, packages=packages)
+    DatabaseArchive(showcase.fleet.database).save_comparison(measured)
+    page = browser.open("/comparisons/varied").text
+    text = html.unescape(re.sub("<[^>]*>", "", page))
+    assert "<b>x" not in page
+    assert "BACKEND (unset) → <b>x</b>; reboot" in text
+    assert "library5 1 → 2" in text
+    assert " --head-env='BACKEND=<b>x</b>; reboot' " in text
+    assert ", with other env" in browser.open("/compare").text
+
+
 def test_names_stay_text_in_a_spreadsheet_and_in_markdown(browser, showcase):
     name = "=cmd|' /C calc'!A0 @team\n# [x](y)"
     rows = [row(benchmark=name, metric=name, unit=name, reason=name, verdict="regression")]

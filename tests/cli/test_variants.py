@@ -1,0 +1,119 @@
+"""Two sides of one commit."""
+
+import json
+
+import pytest
+
+from perfwatch.bench.arguments import ARGUMENTS_VARIABLE
+from perfwatch.bench.failures import CaseError
+from perfwatch.bench.wrapping import with_arguments
+from tests.fixtures.builds import interpreter_with, metadata
+from tests.fixtures.project import TRACK_COST
+from tests.fixtures.wrapped import ONE_SERVER
+
+pytestmark = pytest.mark.usefixtures("bare_python", "in_process")
+
+SECRET = "correct-horse"
+
+
+def values(printed):
+    return {row["benchmark"]: pytest.approx((row["base"], row["head"])) for row in printed["results"]}
+
+
+def test_interpreters_are_compared_and_their_packages_listed(project, tmp_path):
+    project.commit({"benchmarks/b.py": TRACK_COST, "perfwatch.toml": ONE_SERVER})
+    for name, cost, more in (("old", 1, metadata("dropped", 5)), ("new", 2, {})):
+        files = {"engine.py": f"COST = {cost}"} | metadata("triton", f"3.{cost}") | metadata("same", 1)
+        interpreter_with(tmp_path / name, files | more)
+    flags = "--base-python", "../old/bin/python", "--head-python", "../new/bin/python"
+    lines = project.perfwatch("compare", *flags, exits=1).stdout.splitlines()
+    assert lines[3].startswith("with  interpreter: ")
+    assert "with  triton 3.1 → 3.2, dropped 5 → (absent)" in lines
+
+
+def test_variables_and_arguments_reach_one_side_and_no_secret_or_history_is_stored(project, tmp_path):
+    suite = """
+        import os
+        from perfwatch import bench
+        from perfwatch.bench.arguments import arguments
+
+        def track_variable(): return int(os.environ["BLOCK"])
+        def track_arguments(): return 1 + len(arguments())
+        def track_leak(): raise RuntimeError(f"{os.environ.get('HF_TOKEN')} {arguments()}")
+    """
+    built = tmp_path / "built"
+    settings = f'{ONE_SERVER}build = "echo $BLOCK >> {built}"\n[env]\nBLOCK = "16"'
+    project.commit({"benchmarks/b.py": suite, "perfwatch.toml": settings})
+    flags = (
+        "--head-env",
+        "BLOCK=32",
+        "--head-env",
+        f"HF_TOKEN={SECRET}",
+        "--head-args",
+        f"--api-key {SECRET}s 'a b'",
+    )
+    printed = project.json("compare", *flags, exits=1)
+
+    found = values(printed)
+    assert (found["b.track_variable"], found["b.track_arguments"]) == ((16, 32), (1, 4))
+    assert built.read_text() == "16\n"
+    assert [(each["kind"], each["name"], each["base"], each["head"]) for each in printed["varied"]] == [
+        ("env", "BLOCK", "16", "32"),
+        ("env", "HF_TOKEN", None, "(hidden)"),
+        ("args", None, None, "--api-key '(hidden)' '(hidden)'"),
+    ]
+    assert any("not the build" in note for note in printed["notes"])
+    exported = project.perfwatch("export", "--project", "engine").stdout
+    assert "RuntimeError: (hidden)" in exported
+    assert SECRET not in exported + json.dumps(printed)
+    runs = map(json.loads, exported.splitlines())
+    assert {(run["purpose"], run["dirty"]) for run in runs} == {("pull_request", True)}
+
+
+def test_builds_are_compared_and_arguments_that_nothing_takes_are_pointed_out(project):
+    project.commit(
+        {"benchmarks/b.py": TRACK_COST, "perfwatch.toml": f'{ONE_SERVER}build = "echo COST=2 > engine.py"'}
+    )
+    project.commit({})
+    printed = project.json("compare", "HEAD~", "--head-build", "echo COST=1 > engine.py", "--head-args=-O3")
+    assert values(printed) == {"b.track_cost": (2, 1)}
+    assert [note[:24] for note in printed["notes"]] == [
+        "No case seems to take th",
+        "The sides differ in thei",
+    ]
+
+
+def test_a_wrapped_command_gets_its_sides_arguments(project):
+    suite = """
+        from perfwatch import bench
+        @bench.command(unit="s")
+        def track_tool(): return ["sh", "-c", 'echo name,value; echo gemm,$(($# + 1)); : "$@"']
+    """
+    project.commit({"benchmarks/b.py": suite, "perfwatch.toml": ONE_SERVER})
+    printed = project.json("compare", "--base-args", "one", "--head-args", "one 'and two'", exits=1)
+    assert (2, 3) in values(printed).values()
+
+
+def test_a_shell_that_would_drop_the_arguments_fails(monkeypatch):
+    assert with_arguments(["bash", "-c", "tool"]) == ["bash", "-c", "tool"]
+    monkeypatch.setenv(ARGUMENTS_VARIABLE, '["--fast"]')
+    assert with_arguments(["tool", "-c", "file"]) == ["tool", "-c", "file", "--fast"]
+    with pytest.raises(CaseError, match="would ignore"):
+        with_arguments(["/bin/bash", "-ec", "tool"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "told"),
+    [
+        ([], "give BASE"),
+        (["--head-env", SECRET], "--head-env: write it as NAME=VALUE"),
+        (["--base-env", "CUDA_VISIBLE_DEVICES=1"], "both sides run on the same GPUs"),
+        (["--head-env", "TRITON_CACHE_DIR=/x"], "perfwatch sets TRITON_CACHE_DIR itself"),
+        (["--head-args", "'open"], "--head-args: no closing quotation"),
+        (["--head-wrapper", "run {image}"], "--head-wrapper: {image} stands for nothing"),
+        (["--base-python", "/no/python"], "the interpreter /no/python does not exist"),
+    ],
+)
+def test_wrong_flags_are_named(project, flags, told):
+    project.commit({"benchmarks/b.py": TRACK_COST})
+    assert told in project.json("compare", *flags, exits=2)["error"]

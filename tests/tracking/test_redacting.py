@@ -1,0 +1,39 @@
+import shlex
+
+import pytest
+
+from perfwatch.tracking.redacting import Redactor
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "stored"),
+    [
+        ("VLLM_ATTENTION_BACKEND", "FLASHINFER", "FLASHINFER"),
+        ("MAX_TOKENS", "4096", "4096"),
+        ("TOKENIZERS_PARALLELISM", "false", "false"),
+        ("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True", "expandable_segments:True"),
+        ("PYTHONPATH", "/opt/triton-3.6", "/opt/triton-3.6"),
+        ("HF_TOKEN", "x", "(hidden)"),
+        ("aws_secret_access_key", "x", "(hidden)"),
+        (
+            "INDEX",
+            "https://me:pw@host/simple?token=abc&page=2",
+            "https://(hidden)@host/simple?token=(hidden)&page=2",
+        ),
+        ("HUB", "hf_" + "a" * 20, "(hidden)"),
+        ("ANYTHING", "0123456789abcdef" * 2, "(hidden)"),
+        ("CONFIG", '{"password": "hunter2", "size": 8}', '{"password": "(hidden)", "size": 8}'),
+    ],
+)
+def test_only_what_looks_like_a_secret_is_hidden(name, value, stored):
+    assert Redactor().value(name, value) == stored
+
+
+def test_arguments_and_commands_keep_their_flags():
+    words = ["--max-tokens", "8", "--api-key", "one", "two", "--hf-token=three", "model", "--eager"]
+    assert shlex.split(Redactor().words(words)) == [
+        *("--max-tokens", "8", "--api-key", "(hidden)", "(hidden)", "--hf-token=(hidden)", "model", "--eager")
+    ]
+    assert Redactor().command("NPM_TOKEN=abc make && tool --password 'xyz' > log") == (
+        "NPM_TOKEN=(hidden) make && tool --password '(hidden)' > log"
+    )
