@@ -20,7 +20,8 @@ def costs_of(run: Run, price: float | None) -> dict[CaseKey, float | None]:
     costs: dict[CaseKey, float | None] = {}
     for rate in run.results:
         if rate.status == "ok" and rate.unit == "tokens/s" and rate.gating and rate.median > 0:
-            cost = None if price is None else cost_per_million_tokens(rate.median, price * run.testbed.count)
+            gpus = run.testbed.using(rate.gpus).count
+            cost = None if price is None else cost_per_million_tokens(rate.median, price * gpus)
             costs.setdefault(case_key(rate.benchmark, rate.params), cost)
     return costs
 
@@ -28,7 +29,6 @@ def costs_of(run: Run, price: float | None) -> dict[CaseKey, float | None]:
 def with_cost(comparison: Comparison) -> Comparison:
     """Adds a cost row after the first gating rate in tokens/s of each case."""
     price = comparison.gpu_hour_price
-    hourly = None if price is None else price * comparison.testbed.count
     costed: set[CaseKey] = {
         case_key(row.benchmark, row.params) for row in comparison.results if row.metric == COST_METRIC
     }
@@ -38,6 +38,7 @@ def with_cost(comparison: Comparison) -> Comparison:
         key = case_key(row.benchmark, row.params)
         if row.unit == "tokens/s" and row.gating and (row.base or row.head) and key not in costed:
             costed.add(key)
+            hourly = None if price is None else price * comparison.testbed.using(row.gpus).count
             rows.append(_cost_row(row, hourly))
     return comparison.model_copy(update={"results": rows})
 
@@ -51,6 +52,7 @@ def _cost_row(rate: Row, dollars_per_hour: float | None) -> Row:
         unit=COST_UNIT,
         better="lower",
         gating=False,
+        gpus=rate.gpus,
     )
     if dollars_per_hour is None:
         row.verdict, row.reason = Verdict.UNAVAILABLE, NO_PRICE

@@ -1,5 +1,6 @@
 """The run document: the results of one commit on one testbed at one time."""
 
+import re
 import statistics
 from typing import Annotated, Literal, Self
 
@@ -20,6 +21,7 @@ from perfwatch.model.fields import (
     Whole,
     case_key,
     case_name,
+    shortened,
 )
 from perfwatch.model.units import Better, to_base, usual_direction
 
@@ -35,6 +37,7 @@ _NEVER_NEGATIVE = {"s", "J", "W", "B/s", "FLOP/s", "tokens/s"}
 Status = Literal["ok", "failed", "skipped", "unavailable"]
 Role = Literal["base", "head"]
 GpuCount = Annotated[int, Field(ge=1, le=1_000_000), Whole]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Purpose = Annotated[
     Literal["history", "pull_request", "pull request", "confirmation", "bisection"],
     AfterValidator(lambda purpose: purpose.replace(" ", "_")),
@@ -80,9 +83,24 @@ class Testbed(Document):
             return f"{self.count} × {self.accelerator}"
         return str(self.name or self.accelerator or self.cpu)
 
+    def using(self, gpus: int | None) -> "Testbed":
+        """That of a case which used so many of its accelerators. None stands for its own count."""
+        if gpus is None or not (self.accelerator or self.name):
+            return self
+        name = self.name and self.name.removeprefix(f"{self.count} × ")
+        if name and gpus > 1:
+            name = shortened(f"{gpus} × {name}", LONGEST_NAME)
+        return self.model_copy(update={"count": gpus, "name": name})
+
+
+def split_label(label: str) -> tuple[int, str]:
+    """The count that a testbed's label starts with, or 1, and the label of one of its accelerators."""
+    several = re.fullmatch(r"([1-9][0-9]{0,6}) × (.+)", label)
+    return (int(several[1]), several[2]) if several else (1, label)
+
 
 class Telemetry(Document):
-    """The state of the process and the card during one trial."""
+    """The state of the process, its cards and the host during one trial."""
 
     steady: bool | None = Field(default=None, description="False if it was still speeding up after warm-up.")
     lowest_clock_mhz: Count | None = None
@@ -90,6 +108,15 @@ class Telemetry(Document):
     memory_clock_mhz: Count | None = None
     highest_temperature_c: Count | None = None
     throttle_reasons: list[Name] = Field(default=[], max_length=20)
+    cpu_wait: Fraction | None = Field(
+        default=None, description="Of the time that its threads could have run, the share without a CPU."
+    )
+    cpu_steal: Fraction | None = Field(
+        default=None, description="The share of its CPUs' busy time that a hypervisor gave to others."
+    )
+    cpu_throttled: Fraction | None = Field(
+        default=None, description="The share of periods in which its cgroup ran out of CPU quota."
+    )
 
 
 class Result(Document):
@@ -107,6 +134,7 @@ class Result(Document):
         default=[], fail_fast=True, description="One list of samples for each process."
     )
     rounds: Count | None = Field(default=None, description="How many equal turns a trial's samples came in.")
+    gpus: GpuCount | None = Field(default=None, description="That the case used; by default the testbed's.")
     method: Name | None = None
     version: Label | None = Field(default=None, description="The version that the benchmark declares.")
     telemetry: list[Telemetry] = Field(default=[], fail_fast=True, description="One for each trial, or none.")
@@ -154,7 +182,7 @@ class Run(Document):
     suite_revision: Sha | None = None
     dirty: bool = False
     started_at: Moment | None = None
-    idle_watts: Value | None = None
+    idle_watts: Value | None = Field(default=None, description="Of one card.")
     results: list[Result] = Field(max_length=MOST_RESULTS, fail_fast=True)
 
     @model_validator(mode="after")

@@ -1,14 +1,15 @@
 """What a project's timeline is made from: its commits, history runs, series and their values."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select, true
 
 from perfwatch.model.job import Control
+from perfwatch.model.run import Testbed
 from perfwatch.model.series import CaseName
 from perfwatch.model.units import Better
 from perfwatch.store.interning import batches
@@ -140,17 +141,23 @@ def suite_revision_of(connection: Connection, run_id: int) -> str | None:
 
 
 def measured(connection: Connection, project_id: int, shas: Sequence[str]) -> set[tuple[str, str]]:
-    """The testbeds and commits that have a history run."""
+    """The testbeds and commits that have a history run, or results from one."""
     query = (
-        select(testbeds.c.label, commits.c.sha)
-        .select_from(commits.join(runs).join(testbeds, testbeds.c.id == runs.c.testbed_id))
+        select(runs.c.hardware, runs.c.gpus, commits.c.sha)
+        .select_from(commits.join(runs))
         .where(commits.c.project_id == project_id, runs.c.in_history)
     )
     return {
-        (row.label, row.sha)
+        (testbed.label, row.sha)
         for batch in batches(shas)
         for row in connection.execute(query.where(commits.c.sha.in_(batch)))
+        for testbed in testbeds_of(row.hardware, row.gpus)
     }
+
+
+def testbeds_of(hardware: Mapping[str, Any], gpus: Sequence[int] | None) -> list[Testbed]:
+    """From a run's columns: its own, and then those of its results."""
+    return list(map(Testbed.model_construct(**hardware).using, (None, *(gpus or ()))))
 
 
 def last_success(connection: Connection, project_id: int, testbed: str) -> Control | None:

@@ -63,6 +63,8 @@ class Appetite:
     branches: bool
     pull_requests: bool
     forks: bool
+    parts: tuple[str, ...] = ()  # the testbeds that fewer of its cards make
+    only_parts: bool = False  # it lacks the cards for its own testbed, which a job for any is given too
 
 
 def _stored(row: Any) -> StoredJob:
@@ -132,7 +134,8 @@ def _suiting(project_id: int, appetite: Appetite) -> list[ColumnElement[bool]]:
     ]
     wanted = [jobs.c.project_id == project_id, or_(false(), *(kind for taken, kind in kinds if taken))]
     if appetite.testbed is not None:
-        wanted.append(jobs.c.testbed.is_(None) | (jobs.c.testbed == appetite.testbed))
+        whole = jobs.c.testbed.is_(None) | (jobs.c.testbed == appetite.testbed)
+        wanted.append(jobs.c.testbed.in_(appetite.parts) | (false() if appetite.only_parts else whole))
     return wanted
 
 

@@ -2,21 +2,22 @@
 
 from datetime import date
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, Text, cast, delete, func, insert, select, update
 
 from perfwatch.errors import NotFoundError
 from perfwatch.model.price import Price, PriceTerms
+from perfwatch.model.run import split_label
+from perfwatch.store.history import testbeds_of
 from perfwatch.store.projects import note_edit
-from perfwatch.store.tables import prices, runs, testbeds
+from perfwatch.store.tables import prices, runs
 
 
 def gpu_counts(connection: Connection, project_id: int) -> dict[str, int]:
     """By testbed, as the history run that arrived last states it."""
     newest = select(func.max(runs.c.id)).where(runs.c.project_id == project_id, runs.c.in_history)
-    newest = newest.group_by(runs.c.testbed_id).correlate(None)
-    query = select(testbeds.c.label, runs.c.hardware).select_from(runs.join(testbeds))
-    rows = connection.execute(query.where(runs.c.id.in_(newest)))
-    return {row.label: row.hardware.get("count", 1) for row in rows}
+    newest = newest.group_by(runs.c.testbed_id, cast(runs.c.gpus, Text)).correlate(None)
+    query = select(runs.c.hardware, runs.c.gpus).where(runs.c.id.in_(newest)).order_by(runs.c.id)
+    return {each.label: each.count for row in connection.execute(query) for each in testbeds_of(*row)}
 
 
 def prices_of(connection: Connection, project_id: int) -> list[Price]:
@@ -25,7 +26,7 @@ def prices_of(connection: Connection, project_id: int) -> list[Price]:
     counts = gpu_counts(connection, project_id) if rows else {}
     found = [
         Price(
-            **row.terms | {"gpus": row.terms["gpus"] or counts.get(row.testbed, 1)},
+            **row.terms | {"gpus": row.terms["gpus"] or counts.get(row.testbed, split_label(row.testbed)[0])},
             id=row.id,
             testbed=row.testbed,
             since=row.since,

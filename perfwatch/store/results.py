@@ -1,7 +1,7 @@
 """A run's results, with their series, samples and telemetry."""
 
 import statistics
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -17,7 +17,8 @@ from perfwatch.store.packing import pack, unpack
 from perfwatch.store.tables import STATUSES, cases, definitions, results, samples, series, telemetry
 
 _DEFINITION = ("unit", "better", "gating", "method", "version")
-_SUMMARY = ("value", "spread", "trial_count", "rounds", "status", "reason")
+_SUMMARY = ("value", "spread", "trial_count", "rounds", "status", "reason", "gpus")
+_SERIES_KEY = ("testbed_id", "case_id", "metric")
 _definition_of = attrgetter(*_DEFINITION)
 
 # The series and definition ids of results like those stored before. Only a rollback can void them.
@@ -31,11 +32,17 @@ class _Series(NamedTuple):
 
 
 def save(
-    connection: Connection, run: Run, project_id: int, testbed_id: int, run_id: int, known: Known
+    connection: Connection,
+    run: Run,
+    project_id: int,
+    testbed_ids: Mapping[int | None, int],
+    run_id: int,
+    known: Known,
 ) -> None:
+    """`testbed_ids` has one for each count of GPUs that the results state."""
     keys = [
         (
-            testbed_id,
+            testbed_ids[each.gpus],
             _case_of(each),
             each.metric,
             _definition_of(each),
@@ -48,7 +55,7 @@ def save(
         definition_ids = _interned(
             connection, definitions, project_id, new.values(), _definition_of, _DEFINITION
         )
-        series_ids = _series_ids(connection, new, run.enters_history, testbed_id, case_ids)
+        series_ids = _series_ids(connection, new, run.enters_history, testbed_ids, case_ids)
         for position, series_id, definition_id in zip(new, series_ids, definition_ids, strict=True):
             known[keys[position]] = series_id, definition_id
 
@@ -84,7 +91,7 @@ def load(connection: Connection, run_id: int, series_ids: Sequence[int] | None =
     )
     if series_ids is not None:
         query = query.where(results.c.series_id.in_(series_ids))
-    copied = ("benchmark", "params", "metric", "reason", "rounds", *_DEFINITION)
+    copied = ("benchmark", "params", "metric", "reason", "rounds", "gpus", *_DEFINITION)
     return [
         Result(
             **{name: row[name] for name in copied},
@@ -121,29 +128,31 @@ def _summary(result: Result) -> tuple[Any, ...]:
     medians = [statistics.median(trial) for trial in result.trials]
     value = statistics.median(medians) if medians else None
     spread = float(np.std(medians, ddof=1)) if len(medians) > 1 else None
-    return value, spread, len(medians), result.rounds, STATUSES.index(result.status), result.reason
+    status = STATUSES.index(result.status)
+    return value, spread, len(medians), result.rounds, status, result.reason, result.gpus
 
 
 def _series_ids(
     connection: Connection,
     by_position: dict[int, Result],
     in_history: bool,
-    testbed_id: int,
+    testbed_ids: Mapping[int | None, int],
     case_ids: list[int],
 ) -> list[int]:
-    columns = [series.c[name] for name in ("case_id", "metric", *_Series._fields)]
-    found: dict[tuple[int, str], _Series] = {}
+    columns = [series.c[name] for name in (*_SERIES_KEY, *_Series._fields)]
+    found: dict[tuple[Any, ...], _Series] = {}
 
     def note(rows: Iterable[Sequence[Any]]) -> None:
-        found.update(((case_id, metric), _Series(*rest)) for case_id, metric, *rest in rows)
+        found.update((tuple(row[: len(_SERIES_KEY)]), _Series(*row[len(_SERIES_KEY) :])) for row in rows)
 
+    on_testbeds = select(*columns).where(series.c.testbed_id.in_(set(testbed_ids.values())))
     for batch in batches(sorted(set(case_ids))):
-        query = select(*columns).where(series.c.testbed_id == testbed_id, series.c.case_id.in_(batch))
-        note(connection.execute(query).all())
-    keys = [(case_id, result.metric) for case_id, result in zip(case_ids, by_position.values(), strict=True)]
-    if new := [
-        {"testbed_id": testbed_id, "case_id": key[0], "metric": key[1]} for key in keys if key not in found
-    ]:
+        note(connection.execute(on_testbeds.where(series.c.case_id.in_(batch))).all())
+    keys = [
+        (testbed_ids[result.gpus], case_id, result.metric)
+        for case_id, result in zip(case_ids, by_position.values(), strict=True)
+    ]
+    if new := [dict(zip(_SERIES_KEY, key, strict=True)) for key in keys if key not in found]:
         note(connection.execute(insert(series).returning(*columns), new))
 
     # Only history decides what a series is measured in. A pull request may try another unit.

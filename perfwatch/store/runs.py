@@ -42,7 +42,9 @@ def save(connection: Connection, run: Run, known: results.Known | None = None) -
             _place_again(connection, project_id, earlier.id, run)
         return Saved(earlier.id, public_id, created=False)
 
-    (testbed_id,) = intern(connection, testbeds, project_id, [{"label": run.testbed.label}])
+    counts = sorted({result.gpus for result in run.results if result.gpus})
+    labels = [{"label": run.testbed.using(gpus).label} for gpus in (None, *counts)]
+    testbed_ids = dict(zip((None, *counts), intern(connection, testbeds, project_id, labels), strict=True))
     (environment_id,) = intern(connection, environments, project_id, [{"facts": run.environment}])
     new = insert(runs).values(
         project_id=project_id,
@@ -57,15 +59,16 @@ def save(connection: Connection, run: Run, known: results.Known | None = None) -
         commit_time=run.commit.time,
         commit_subject=run.commit.subject,
         branch=run.commit.branch,
-        testbed_id=testbed_id,
+        testbed_id=testbed_ids[None],
         hardware=run.testbed.model_dump(exclude_defaults=True),
+        gpus=counts or None,
         environment_id=environment_id,
         in_history=run.enters_history,
         received_at=datetime.now(UTC),
         **{name: getattr(run, name) for name in _COPIED},
     )
     run_id = connection.execute(new.returning(runs.c.id)).scalar_one()
-    results.save(connection, run, project_id, testbed_id, run_id, {} if known is None else known)
+    results.save(connection, run, project_id, testbed_ids, run_id, {} if known is None else known)
     if run.enters_history:
         note_run(connection, project_id, run)
     return Saved(run_id, public_id, created=True)
@@ -146,9 +149,9 @@ def stored_cases(connection: Connection, project: str, sha: str, testbed: str) -
         .select_from(projects)
         .join(tables.commits, tables.commits.c.project_id == projects.c.id)
         .join(runs, runs.c.commit_id == tables.commits.c.id)
-        .join(testbeds, testbeds.c.id == runs.c.testbed_id)
         .join(tables.results, result.run_id == runs.c.id)
         .join(tables.series, tables.series.c.id == result.series_id)
+        .join(testbeds, testbeds.c.id == tables.series.c.testbed_id)
         .join(tables.cases, case.id == tables.series.c.case_id)
         .join(tables.definitions, tables.definitions.c.id == result.definition_id)
         .where(projects.c.name == project, tables.commits.c.sha == sha, testbeds.c.label == testbed)

@@ -195,6 +195,7 @@ runs = Table(
     _required("received_at", UtcDateTime),
     Column("default_branch", Text),
     Column("ancestors", JSON),  # of a run outside history, whose word on commits is not taken
+    Column("gpus", JSON(none_as_null=True)),  # each count that its results state, to spare reading them
     UniqueConstraint("project_id", "public_id"),
     Index(None, "commit_id", "testbed_id"),
     Index(None, "project_id", "id"),
@@ -213,6 +214,7 @@ results = Table(
     Column("rounds", Integer),
     _required("status", SmallInteger),
     Column("reason", Text),
+    Column("gpus", Integer),  # where the result states them
     Index(None, "series_id", "run_id"),
 )
 # Stored by position: only ever add to the end.
@@ -251,6 +253,7 @@ verdicts = Table(
     _required("newly_failed", Boolean),
     _required("processes", Integer),
     *(Column(name, Text) for name in ("unit", "better", "method", "reason")),
+    Column("gpus", Integer),
 )
 
 # A renamed case, and the one that continues it.

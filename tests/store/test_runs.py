@@ -67,6 +67,7 @@ measured_results = st.fixed_dictionaries(
         "method": names,
         "version": names,
         "rounds": st.integers(0, 10),
+        "gpus": st.integers(1, 8),
         "telemetry": st.just([{"steady": False, "lowest_clock_mhz": 0, "throttle_reasons": ["power"]}, {}]),
     },
 )

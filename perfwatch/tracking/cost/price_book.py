@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 
 from perfwatch.analysis.pricing import Tariff, tariff_of
 from perfwatch.model.price import Price
+from perfwatch.model.run import split_label
 
 
 class NoCostError(Exception):
@@ -25,7 +26,7 @@ class PriceBook:
 
     def price(self, testbed: str, day: date) -> Price:
         """Raises NoCostError."""
-        prices = self._prices[testbed]
+        prices = self._applying(testbed)
         for price in reversed(prices):
             if price.since <= day:
                 return price
@@ -38,6 +39,17 @@ class PriceBook:
         """Those that held on any of the days."""
         held = []
         for testbed in sorted(testbeds):
-            begun = [price for price in self._prices[testbed] if price.since <= last]
+            begun = [price for price in self._applying(testbed) if price.since <= last]
             held += begun[max(0, sum(price.since <= first for price in begun) - 1) :]
         return held
+
+    def _applying(self, testbed: str) -> list[Price]:
+        """Oldest first. Until several GPUs have a price of their own, each costs what one alone does."""
+        own, (count, single) = self._prices[testbed], split_label(testbed)
+        borrowed = [
+            # A price that is for a whole host, however little of it is used, stays that.
+            price.model_copy(update={"testbed": testbed, "gpus": max(count, price.gpus)})
+            for price in (self._prices[single] if count > 1 else ())
+            if not own or price.since < own[0].since
+        ]
+        return borrowed + own

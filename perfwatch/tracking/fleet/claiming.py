@@ -5,12 +5,13 @@ from datetime import datetime, timedelta
 
 from perfwatch.errors import ConflictError
 from perfwatch.model.job import Assignment, Claim, Offer
+from perfwatch.model.run import Testbed
 from perfwatch.store import agents, history, investigations, jobs, leases, remotes
 from perfwatch.store.agents import StoredAgent
 from perfwatch.store.jobs import Appetite, StoredJob
 from perfwatch.store.leases import Lease
 from perfwatch.store.projects import find_project
-from perfwatch.tracking.fleet.roster import appetite_of, testbed_of
+from perfwatch.tracking.fleet.roster import appetite_of, parts_of, testbed_of
 from perfwatch.tracking.fleet.spending import gpu_hours_today
 from perfwatch.tracking.operations.operation import Visit
 
@@ -18,6 +19,7 @@ HEARTBEATS_PER_LEASE = 6
 LONGEST_HEARTBEAT_SECONDS = 10  # which is how soon a cancelled job frees its GPU
 # So long at most, a profile leaves the cards to work that is about to be queued, which may raise an alert.
 PROFILES_GIVE_WAY = timedelta(minutes=5)
+BUSY = "it stands aside while its devices are busy"
 
 
 def expiry(visit: Visit) -> datetime:
@@ -40,31 +42,36 @@ def offer(visit: Visit, agent: StoredAgent, claim: Claim) -> Offer:
     testbed, appetite = testbed_of(agent, project), appetite_of(agent, project)
     records = agents.records_of(connection, project.id, agent.registration.devices).values()
     usable = [record.id for record in records if record.health != "quarantined"]
-    if len(usable) < testbed.count:
-        unusable = "".join(f"; {r.id} is quarantined: {r.reason}" for r in records if r.id not in usable)
-        return Offer(
-            reason=f"a job needs {testbed.count} of its devices, and {len(usable)} can be used{unusable}"
-        )
+    unusable = "".join(f"; {r.id} is quarantined: {r.reason}" for r in records if r.id not in usable)
+    too_few = f"a job needs {testbed.count} of its devices, and {len(usable)} can be used{unusable}"
+    if not usable:
+        return Offer(reason=too_few)
+    appetite = _with_cards(appetite, testbed, len(usable))
     remote = remotes.find(connection, project.id)
     reason = (
         f"the service cannot read the repository: {remote.error}"
         if remote and remote.error
         else "the queue is empty"
     )
+    if appetite.only_parts:
+        reason = f"{too_few}; it takes only experiments on smaller cases"
     if appetite.branches and gpu_hours_today(visit) >= project.settings.daily_gpu_hours:
         appetite = replace(appetite, branches=False)
         reason = f"today's {project.settings.daily_gpu_hours:g} GPU hours are spent"
 
     # Before the claim: work that is on its way now is in the queue by then, or still on its way.
     on_its_way = appetite.branches and _is_work_on_its_way(visit)
-    free = [device for device in usable if device in claim.free][: testbed.count]
-    if len(free) < testbed.count:
-        return _later(visit, appetite, on_its_way, "it stands aside while its devices are busy")
+    free = [device for device in usable if device in claim.free]
+    if not free:
+        return _later(visit, appetite, on_its_way, BUSY)
     if agent.resting_until and agent.resting_until > visit.now:
         why = f"it rests until {agent.resting_until:%T} UTC, since its last job failed on this machine"
         return _later(visit, appetite, on_its_way, why)
     profiles_ready_by = visit.now - PROFILES_GIVE_WAY if on_its_way else None
-    job = jobs.claim(connection, project.id, appetite, visit.now, profiles_ready_by)
+    for_now = _with_cards(appetite, testbed, len(free))
+    job = jobs.claim(connection, project.id, for_now, visit.now, profiles_ready_by)
+    if job is None and for_now != appetite:
+        return _later(visit, appetite, on_its_way, BUSY)
     if job is None:
         unrestricted = replace(appetite, pull_requests=True, forks=True)
         if on_its_way and jobs.count(connection, project.id, appetite, "queued", visit.now):
@@ -78,8 +85,14 @@ def offer(visit: Visit, agent: StoredAgent, claim: Claim) -> Offer:
                 reason=f"job {held}, from before it was started, has yet to time out", more_soon=True
             )
         return _later(visit, appetite, on_its_way, reason)
-    lease = leases.add(connection, claim.lease, job.id, agent.id, testbed, free, visit.now, expiry(visit))
+    testbed = parts_of(testbed, len(free)).get(job.testbed or "", testbed)
+    devices = free[: testbed.count]
+    lease = leases.add(connection, claim.lease, job.id, agent.id, testbed, devices, visit.now, expiry(visit))
     return Offer(assignment=_assignment(visit, job, lease))
+
+
+def _with_cards(appetite: Appetite, testbed: Testbed, cards: int) -> Appetite:
+    return replace(appetite, parts=tuple(parts_of(testbed, cards)), only_parts=cards < testbed.count)
 
 
 def _later(visit: Visit, appetite: Appetite, on_its_way: bool, reason: str) -> Offer:

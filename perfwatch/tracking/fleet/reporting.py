@@ -5,6 +5,7 @@ import uuid
 from perfwatch.errors import ConflictError, InvalidError, NotFoundError
 from perfwatch.model.comparison import ComparisonWithRuns
 from perfwatch.model.explanation import Explanation
+from perfwatch.model.fields import case_key
 from perfwatch.model.job import Heartbeat, Report
 from perfwatch.model.run import Commit, Run
 from perfwatch.store import agents, comparisons, explanations, jobs, leases, remotes, runs
@@ -94,7 +95,13 @@ def _store_comparison(visit: Visit, job: StoredJob, lease: Lease, report: Report
         ).model_copy(update={"comparison": identifier, "side": role})
         for role, run, sha in (("base", measured.base, job.work.base), ("head", measured.head, job.head))
     }
-    told = {"id": identifier, "project": visit.project.name, "testbed": lease.testbed}
+    # A row states its GPUs only if they are several, and the lease's testbed may have more than one.
+    stated = {case_key(each.benchmark, each.params): each.gpus for each in measured.head.results}
+    rows = [
+        row.model_copy(update={"gpus": stated.get(case_key(row.benchmark, row.params), row.gpus)})
+        for row in measured.comparison.results
+    ]
+    told = {"id": identifier, "project": visit.project.name, "testbed": lease.testbed, "results": rows}
     comparisons.save(
         visit.connection, ComparisonWithRuns(comparison=measured.comparison.model_copy(update=told), **sides)
     )
@@ -137,6 +144,10 @@ def _explanation_as_leased(visit: Visit, job: StoredJob, lease: Lease, told: Exp
 def _as_leased(visit: Visit, job: StoredJob, lease: Lease, run: Run, commit: Commit) -> Run:
     if run.commit.sha != commit.sha:
         raise ConflictError(f"job {job.id} is of {commit.sha}, not {run.commit.sha}")
+    if (most := max((each.gpus or 1 for each in run.results), default=1)) > len(lease.devices):
+        raise ConflictError(
+            f"job {job.id} was given {len(lease.devices)} of the {most} GPUs that a result states"
+        )
     leased = {
         "project": visit.project.name,
         "purpose": job.work.purpose,

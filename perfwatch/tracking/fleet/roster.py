@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from perfwatch.model.agent import Agent, Device
 from perfwatch.model.run import Testbed
-from perfwatch.store import agents, leases
+from perfwatch.store import agents, leases, prices
 from perfwatch.store.agents import StoredAgent
 from perfwatch.store.database import Connection
 from perfwatch.store.jobs import Appetite
@@ -14,18 +14,26 @@ REMEMBERED_FOR = timedelta(days=30)  # so that a pool that is scaled to zero sti
 
 
 def testbed_of(agent: StoredAgent, project: StoredProject) -> Testbed:
-    own = agent.registration.testbed
-    return own.model_copy(update={"count": project.settings.gpus if own.accelerator else 1})
+    """That of its pushes and pull requests, which are given the cards for the suite's largest case."""
+    own = agent.registration.testbed.model_copy(update={"count": 1})
+    return own.using(project.settings.gpus) if own.accelerator else own
+
+
+def parts_of(testbed: Testbed, cards: int) -> dict[str, Testbed]:
+    """By label, the smaller testbeds that so many cards can make, on which smaller cases are tested."""
+    parts = map(testbed.using, range(1, min(cards + 1, testbed.count)))
+    return {part.label: part for part in parts}
 
 
 def appetite_of(agent: StoredAgent, project: StoredProject) -> Appetite:
     """A pull request's code must not get at a token that writes history."""
-    isolated = agent.registration.isolated
+    isolated, testbed = agent.registration.isolated, testbed_of(agent, project)
     return Appetite(
-        testbed_of(agent, project).label,
+        testbed.label,
         branches=agent.trusted,
         pull_requests=isolated or not agent.trusted,
         forks=isolated,
+        parts=tuple(parts_of(testbed, len(agent.registration.devices))),
     )
 
 
@@ -33,12 +41,26 @@ def remembered(connection: Connection, project: StoredProject, now: datetime) ->
     return agents.seen_since(connection, project.id, now - REMEMBERED_FOR)
 
 
+def push_testbeds(connection: Connection, project: StoredProject, now: datetime) -> list[str]:
+    """Those for which pushes are queued."""
+    return sorted({testbed_of(agent, project).label for agent in _trusted(connection, project, now)})
+
+
 def served_testbeds(connection: Connection, project: StoredProject, now: datetime) -> list[str]:
-    """Those on which pushes are measured and suspicions tested."""
+    """Those on which suspicions are tested. Of the smaller ones, only those that history has."""
+    whole, parts = set[str](), set[str]()
+    for agent in _trusted(connection, project, now):
+        testbed, cards = testbed_of(agent, project), len(agent.registration.devices)
+        parts.update(parts_of(testbed, cards))
+        if cards >= testbed.count:
+            whole.add(testbed.label)
+    return sorted(whole | (parts and parts & prices.gpu_counts(connection, project.id).keys()))
+
+
+def _trusted(connection: Connection, project: StoredProject, now: datetime) -> list[StoredAgent]:
     if project.settings.repository is None:
         return []
-    known = remembered(connection, project, now)
-    return sorted({testbed_of(agent, project).label for agent in known if agent.trusted})
+    return [agent for agent in remembered(connection, project, now) if agent.trusted]
 
 
 def shown(

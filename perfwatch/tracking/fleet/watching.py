@@ -17,7 +17,7 @@ from perfwatch.store.projects import StoredProject, find_project, lock_project
 from perfwatch.store.remotes import Remote
 from perfwatch.tracking.fleet.mirror import mirror_of
 from perfwatch.tracking.fleet.planning import plan
-from perfwatch.tracking.fleet.roster import served_testbeds
+from perfwatch.tracking.fleet.roster import push_testbeds
 from perfwatch.tracking.timeline import is_named
 
 LOOKS_AT_ONCE = 8
@@ -64,7 +64,7 @@ def look_at(database: Database, settings: Settings, name: str, now: datetime) ->
             connection, project.id, now - timedelta(seconds=settings.poll_seconds), now
         ):
             return
-        remote, testbeds = remotes.find(connection, project.id), served_testbeds(connection, project, now)
+        remote, testbeds = remotes.find(connection, project.id), push_testbeds(connection, project, now)
     assert remote is not None
     sight: _Sight | Exception
     try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from perfwatch.model.alert import Finding
+from perfwatch.model.run import split_label
 from perfwatch.model.series import Standing
 from perfwatch.store import analyses, budgets, findings, history, investigations, jobs
 from perfwatch.store.analyses import Progress
@@ -75,7 +76,14 @@ class _FirstJobs:
             attempted = jobs.attempted(self.connection, self.project_id, list(line.positions))
             placed = sorted(((line.positions[sha], label) for label, sha in attempted), reverse=True)
             self._by_branch[line.branch] = {label: at for at, label in placed}
-        return self._by_branch[line.branch].get(testbed, len(line.commits))
+        count, single = split_label(testbed)
+        # A job with more cards measures the cases that need fewer, too.
+        firsts = [
+            at
+            for label, at in self._by_branch[line.branch].items()
+            if split_label(label)[1] == single and split_label(label)[0] >= count
+        ]
+        return min(firsts, default=len(line.commits))
 
 
 def _cases_to_read(connection: Connection, timeline: Timeline, earlier: Progress | None) -> list[TrackedCase]:

@@ -42,10 +42,10 @@ PLAIN_COLUMNS = {
     "projects": "revision edited_at_revision",
     "pull_alerts": "pull_number",
     "pulls": "number wakes failures",
-    "results": "trial_count rounds status",
+    "results": "trial_count rounds status gpus",
     "runs": "public_id ancestor_count",
     "traces": "position size",
-    "verdicts": "position processes",
+    "verdicts": "position processes gpus",
 }
 # What each JSON column holds, and the paths to its integers that are no row's id.
 DOCUMENTS = {
@@ -87,6 +87,7 @@ DOCUMENTS = {
         "last_read comment.id alert_comments.key alert_comments.value.id triaged.*",
     ),
     "runs.ancestors": (list[str], ""),
+    "runs.gpus": (list[int], "*"),
     "runs.hardware": (Hardware, "count"),
     "standings.standing": (Standing, "points"),
     "telemetry.trials": (
