@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("perfwatch"))
     # Not TMPDIR, which schedulers set for each job: every user of a card must meet at one lock.
     lock_dir: Path = Path("/tmp")
+    pin_numa: bool = False  # keeps measuring on the CPUs of the cards' NUMA nodes
     public_url: str | None = None
     github_api_url: str = "https://api.github.com"
     github_app_id: str | None = None

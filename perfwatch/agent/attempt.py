@@ -92,6 +92,8 @@ class Station:
             each.get_secret_value() for each in (self.settings.token, self.settings.git_credentials) if each
         ]
         variables = job_variables(secrets, is_pull_request) | self.rack.variables(assignment.devices)
+        if self.settings.pin_numa:
+            variables["PERFWATCH_PIN_NUMA"] = "true"
         command = [sys.executable, "-m", "perfwatch.agent.job", str(folder)]
         order = Order(
             assignment=assignment, repository=self.workspace.repository, builds=self.workspace.builds
@@ -115,6 +117,9 @@ def _on_another_card(harvest: Harvest, rack: Rack, devices: Sequence[str]) -> st
         is_on_cpu = harvest.explanation.explanation.testbed.accelerator is None
         return f"it was given {devices[0]}, and profiled on the CPU" if is_on_cpu else None
     run = harvest.comparison.head if harvest.comparison else harvest.run
-    if run and rack.testbed.accelerator and (used := run.environment.get("gpu")) not in devices:
-        return f"it was given {devices[0]}, and measured on {used or 'the CPU'}"
+    if run and rack.testbed.accelerator:
+        facts = run.environment
+        used = [facts.get("gpu", "the CPU"), *filter(None, facts.get("other_gpus", "").split(", "))]
+        if not set(used) <= set(devices):
+            return f"it was given {', '.join(devices)}, and measured on {', '.join(used)}"
     return None

@@ -11,7 +11,8 @@ from perfwatch.agent.faults import FaultWatch
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.gpu import Gpu, NoCounterError, NoDriverError, NoGpuError
 from perfwatch.measure.interpreter import inherited_variables
-from perfwatch.measure.machine import DeviceLock, Machine
+from perfwatch.measure.locks import DeviceLock
+from perfwatch.measure.machine import Machine
 from perfwatch.model.agent import Check
 from perfwatch.model.fields import storable
 

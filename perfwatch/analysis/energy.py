@@ -14,7 +14,7 @@ CounterRead = tuple[float, int]  # seconds on the monotonic clock, millijoules
 
 FEWEST_TICKS = 4
 # A tick is seen a few milliseconds late, which blurs the fitted period. Real periods are round.
-PERIOD_STEP = 0.005
+PERIOD_STEPS = (0.05, 0.005)
 PERIOD_BLUR = 0.02
 LONGEST_BLIND_SPELL = 0.5
 # At its power cap an H100 swings by 15% with this period, which only a whole second averages out.
@@ -57,22 +57,34 @@ def tick_aligned_window(reads: Sequence[CounterRead], start: float, end: float) 
 
     ticks = np.flatnonzero(np.diff(millijoules)) + 1
     ticks = ticks[(times[ticks] >= start) & (times[ticks] <= end)]
-    if len(ticks) >= FEWEST_TICKS:
-        ticks = _promptly_seen(times, ticks)
-    if len(ticks) < FEWEST_TICKS:
+    prompt = _promptly_seen(times, ticks) if len(ticks) >= FEWEST_TICKS else ticks
+    if len(prompt) < FEWEST_TICKS:
         raise UnusableWindowError(
-            f"the energy counter was seen to tick {len(ticks)} times in {end - start:.1f} s"
+            f"the energy counter was seen to tick {len(prompt)} times in {end - start:.1f} s"
         )
 
-    moments = (times[ticks - 1] + times[ticks]) / 2
-    gaps = np.diff(moments)
-    numbers = np.concatenate([[0], np.cumsum(np.rint(gaps / np.quantile(gaps, 0.4)))])
-    period = float(np.polyfit(numbers, moments - moments[0], 1)[0])
-    rounded = round(period / PERIOD_STEP) * PERIOD_STEP
-    if abs(rounded - period) <= PERIOD_BLUR * period:
-        period = rounded
+    moments = (times[prompt - 1] + times[prompt]) / 2
+    numbers = np.concatenate([[0], np.cumsum(np.rint(np.diff(moments) / _rough_period(times, ticks)))])
+    fitted = float(np.polyfit(numbers, moments - moments[0], 1)[0])
+    period = _rounded(fitted, doubt=float(np.median(np.diff(times)) / numbers[-1]))
     opened = np.median(moments - numbers * period)
-    return Window(opened + numbers * period, millijoules[ticks] / 1000)
+    return Window(opened + numbers * period, millijoules[prompt] / 1000)
+
+
+def _rough_period(times: NDArray[np.float64], ticks: NDArray[np.intp]) -> float:
+    """A mean, since among several cards each is read so seldom that gaps of 80 and 120 ms alternate."""
+    gaps, unread = np.diff(times[ticks - 1] + times[ticks]) / 2, times[ticks] - times[ticks - 1]
+    could_hide_a_tick = np.maximum(unread[1:], unread[:-1]) > 0.75 * np.median(gaps)
+    return float(np.quantile(gaps, 0.4) if could_hide_a_tick.all() else gaps[~could_hide_a_tick].mean())
+
+
+def _rounded(period: float, doubt: float) -> float:
+    """The roundest period that it may be. Seldom reads leave it a `doubt` beyond the usual blur."""
+    for step in PERIOD_STEPS:
+        rounded = round(period / step) * step
+        if rounded and abs(rounded - period) <= max(PERIOD_BLUR * period, 2 * doubt):
+            return rounded
+    return period
 
 
 def _promptly_seen(times: NDArray[np.float64], ticks: NDArray[np.intp]) -> NDArray[np.intp]:

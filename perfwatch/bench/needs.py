@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+
+CARDS_VARIABLE = "PERFWATCH_CARDS"  # what the driver told perfwatch of the cards that a worker is given
+MOST_GPUS = 1024
 
 
 @dataclass(frozen=True)
@@ -22,12 +27,19 @@ class Needs:
     capability: tuple[int, int] | None = None  # the lowest CUDA compute capability
     memory_gb: float | None = None  # of each GPU
 
+    def __post_init__(self) -> None:
+        if type(self.gpus) is not int or not 0 <= self.gpus <= MOST_GPUS:
+            raise ValueError(f"gpus must be a whole number from 0 to {MOST_GPUS}, not {self.gpus!r}")
+
     def unmet(self) -> str | None:
         """Why this machine will not do, if it won't."""
         if not self.gpus:
             return None
         if importlib.util.find_spec("torch") is None:
-            return "needs a CUDA GPU, and torch is not installed to look for one"
+            if CARDS_VARIABLE not in os.environ:
+                return "needs a CUDA GPU, and torch is not installed to look for one"
+            given = json.loads(os.environ[CARDS_VARIABLE])
+            return self.unmet_by(given["count"], lambda: Card(**given["first"]))
         cuda = importlib.import_module("torch").cuda
 
         def first_card() -> Card:
@@ -43,7 +55,7 @@ class Needs:
         if self.capability is None and self.memory_gb is None:
             return None
         card = first_card()
-        if self.capability and card.capability and card.capability < tuple(self.capability):
+        if self.capability and card.capability and tuple(card.capability) < tuple(self.capability):
             return "needs compute capability {}.{}; found {}.{}".format(*self.capability, *card.capability)
         if self.memory_gb and card.memory_bytes and card.memory_bytes < self.memory_gb * 1e9:
             return f"needs {self.memory_gb:g} GB of GPU memory; found {card.memory_bytes / 1e9:.0f}"

@@ -16,6 +16,9 @@ def agent(
     isolate: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="A sandbox to run pull requests in, forks' too.")
     ] = None,
+    pin_numa: Annotated[
+        bool, typer.Option("--pin-numa", help="Measure on the CPUs of the cards' NUMA nodes.")
+    ] = False,
     cache_gb: Annotated[float | None, typer.Option(metavar="GB", help="For kept builds (100).")] = None,
     drain_seconds: Annotated[
         float | None,
@@ -39,4 +42,5 @@ def agent(
             drain_seconds=drain_seconds,
         )
         settings = Settings(server=server) if server else Settings()
+        settings.pin_numa |= pin_numa
         run_agent(settings, chosen, "one job" if once else "idle" if until_idle else "stopped", output.tell)

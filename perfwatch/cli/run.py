@@ -107,12 +107,14 @@ def _show(measured: "Measured", price: float | None) -> None:
 
     revision, run = measured.revision, measured.run
     parts = [revision.short]
+    used = sorted({result.gpus or 1 for result in run.results}) if run else []
+    where = run and " and ".join(run.testbed.using(gpus).label for gpus in used or [1])
     if run and revision.dirty:
-        parts.append(f"on {run.testbed.label}; uncommitted, so stored apart from history")
+        parts.append(f"on {where}; uncommitted, so stored apart from history")
     elif run and not run.enters_history:
-        parts.append(f"on {run.testbed.label}; stored apart from history")
+        parts.append(f"on {where}; stored apart from history")
     elif run:
-        parts.append(f"{run.commit.subject}, on {run.testbed.label}")
+        parts.append(f"{run.commit.subject}, on {where}")
     if measured.already_stored:
         parts.append(f"({counted(measured.already_stored, 'case')} stored already, skipped)")
     output.show([plain(" ".join(parts)), *(run_lines(run, price) if run else ())])

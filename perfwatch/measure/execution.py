@@ -13,7 +13,6 @@ from perfwatch.bench.needs import Card, Needs
 from perfwatch.errors import InvalidError
 from perfwatch.formats.source import LARGEST_FILE, Source
 from perfwatch.measure.cases import IMPORT_TIMEOUT, Case, Wrapped
-from perfwatch.measure.gpu import Gpu, NoGpuError
 from perfwatch.measure.health import Watch
 from perfwatch.measure.logs import tail
 from perfwatch.measure.machine import Machine
@@ -36,17 +35,13 @@ class CommandTrial(Trial):
     mishaps: list[str] = field(default_factory=list)  # such as "failed requests"
 
 
-def unmet_needs(case: Case, side: Side, machine: Machine) -> str | None:
+def unmet_needs(case: Case, machine: Machine) -> str | None:
     """Asked of the driver, since the interpreter of a project in C++ has no torch."""
     assert case.command is not None
     if not case.gpus:
         return None
-    gpu, found = machine.gpu, int(machine.gpu is not None)
-    if gpu and case.gpus > 1:
-        with suppress(NoGpuError):
-            found = len(Gpu.all_visible(side.checkout.variables))
-    needs = Needs(case.gpus, case.command.capability, case.command.memory_gb)
-    return needs.unmet_by(found, lambda: Card(gpu.capability(), gpu.total_bytes()) if gpu else Card())
+    needs, cards = Needs(case.gpus, case.command.capability, case.command.memory_gb), machine.cards_for(1)
+    return needs.unmet_by(len(machine.gpus), lambda: cards.first if cards else Card())
 
 
 class Execution:
@@ -87,6 +82,7 @@ class Execution:
 
     def _run(self) -> dict[str, Any]:
         paths = {"output": self._files / "output", "stdout": self._stdout, "stderr": self._stderr}
+        self._watch.before_turns(self._worker)
         self._worker.send("execute", **{name: str(path) for name, path in paths.items()})
         try:
             ended = self._worker.receive("while running", self._timeout, self._poll, POLL_SECONDS)

@@ -1,5 +1,6 @@
 """The card's sensors, through NVML. Read only: perfwatch never changes a clock or a limit."""
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -24,6 +25,8 @@ CLOCK_REASONS = {
 REASON_COUNTERS = {0x4: 74, 0x20: 269, 0x40: 270, 0x80: 271}
 PROBE = Path(__file__).with_name("cuda_device.py")
 PROBE_TIMEOUT = 120
+LEAST_CONTEXT_BYTES = 2**28  # an idle card shows a few megabytes in use, and any CUDA context more than this
+CPU_MASK_WORDS = 64
 
 
 class NoGpuError(Exception):
@@ -51,8 +54,8 @@ class SensorReading:
 class Gpu:
     """Any sensor may be missing; its readings are then None."""
 
-    def __init__(self, uuid: str, name: str) -> None:
-        self.name, self.uuid = name, f"GPU-{uuid}"
+    def __init__(self, uuid: str, name: str, selector: str | None = None) -> None:
+        self.name, self.uuid, self._selector = name, f"GPU-{uuid}", selector
         self.handle: Any = None
         self._no_energy: str | None = None
         try:
@@ -73,12 +76,19 @@ class Gpu:
     @classmethod
     def first_visible(cls, variables: Mapping[str, str]) -> "Gpu":
         """The card that a process with these variables calls cuda:0."""
-        return cls(**_visible_devices(variables)[0])
+        return cls.all_visible(variables)[0]
 
     @classmethod
     def all_visible(cls, variables: Mapping[str, str]) -> list["Gpu"]:
         """In CUDA's order. Never empty."""
-        return [cls(**device) for device in _visible_devices(variables)]
+        devices, chosen = _visible_devices(variables), variables.get("CUDA_VISIBLE_DEVICES")
+        selectors = map(str.strip, chosen.split(",")) if chosen else map(str, range(len(devices)))
+        return [cls(**device, selector=next(selectors, None)) for device in devices]
+
+    @property
+    def selector(self) -> str:
+        """Its name in CUDA_VISIBLE_DEVICES. A number stays one, since some engines fail on a UUID there."""
+        return self._selector or self.uuid
 
     def facts(self) -> dict[str, str]:
         if self.handle is None:
@@ -108,6 +118,23 @@ class Gpu:
     def pids(self) -> list[int]:
         """Of the processes computing on the card."""
         return [process.pid for process in self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses) or []]
+
+    def unlisted_bytes(self) -> int:
+        """Memory in use while NVML lists no process. Newer drivers leave out those of other containers."""
+        # The first version of the call counts what the driver reserves as used.
+        memory = self._ask(pynvml.nvmlDeviceGetMemoryInfo, pynvml.nvmlMemory_v2)
+        if memory is None or memory.used < LEAST_CONTEXT_BYTES:
+            return 0
+        is_listed = self.pids() or self._ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses)
+        return 0 if is_listed else int(memory.used)
+
+    def node_cpus(self) -> frozenset[int]:
+        """Those of its NUMA node. Empty if that is not known."""
+        words = self._ask(pynvml.nvmlDeviceGetCpuAffinity, CPU_MASK_WORDS) or ()
+        bits = 8 * ctypes.sizeof(ctypes.c_ulong)
+        return frozenset(
+            at * bits + bit for at, word in enumerate(words) for bit in range(bits) if word >> bit & 1
+        )
 
     def millijoules(self) -> int:
         if self._no_energy:

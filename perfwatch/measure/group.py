@@ -68,6 +68,8 @@ class Group:
             steady[slot] = pace["steady"]
             watch.after_turn(self.workers[slot])
 
+        for worker in self.workers.values():
+            watch.before_turns(worker)
         samples: dict[Slot, dict[str, list[list[float]]]] = {slot: defaultdict(list) for slot in slots}
         for _ in range(plan.rounds):
             for slot in balanced_order(slots, chance):
@@ -132,15 +134,13 @@ class Group:
         self, worker: Worker, amounts: Mapping[str, float], machine: Machine, watch: Watch, plan: Plan
     ) -> metrics.Readings:
         metric = metrics.energy_metric(self.case)
-        if machine.gpu is None:
+        if (cards := machine.cards_for(self.case.gpus)) is None:
             self.unavailable[metric] = f"no GPU: {machine.why_no_gpu}"
-        elif self.case.gpus > 1:
-            self.unavailable[metric] = f"the case needs {self.case.gpus} GPUs, and one card is read"
         elif not worker.uses_gpu:
             self.unavailable[metric] = "the case does not use the GPU"
         elif metric not in self.unavailable:
             try:
-                energy = measure_energy(machine.gpu, worker, watch, self.timeout + 2 * plan.turn_seconds)
+                energy = measure_energy(cards, worker, watch, self.timeout + 2 * plan.turn_seconds)
                 return metrics.from_energy(self.case, energy, amounts)
             except (NoCounterError, UnusableWindowError) as error:
                 self.unavailable[metric] = str(error)

@@ -1,11 +1,14 @@
 """Starts fresh workers cheaply, without letting a fork server's luck become a side's."""
 
 import itertools
+import os
 import shutil
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from perfwatch.measure.cards import Cards
 from perfwatch.measure.plan import PROCESSES_PER_BLOCK
 from perfwatch.measure.processes import ForkServer, Worker
 from perfwatch.measure.reuse import Reuse, ServerKey
@@ -26,7 +29,6 @@ class Launcher:
         self._sides = sides
         environments = {(s.checkout.interpreter.path, frozenset(s.checkout.variables.items())) for s in sides}
         self._same_environment = len(environments) == 1
-        self.started_pids: set[int] = set()
 
     @property
     def gpu_contexts(self) -> int:
@@ -37,15 +39,32 @@ class Launcher:
         for side, slot in itertools.product(self._sides, range(SERVERS_PER_SIDE)):
             self._server(side, slot, preload=True)
 
-    def start(self, side: Side, slot: int = 0, *, preload: bool = True, files: Path | None = None) -> Worker:
-        """The worker runs in a folder of its own, which links to the contents of `files`."""
+    def start(
+        self,
+        side: Side,
+        slot: int = 0,
+        *,
+        preload: bool = True,
+        files: Path | None = None,
+        cards: Cards | None = None,
+    ) -> Worker:
+        """The worker runs in a folder of its own, which links to the contents of `files`.
+
+        It sees only `cards`; without them, what its side's variables show.
+        """
         folder = self.new_folder()
         for entry in files.iterdir() if files else ():
             (folder / entry.name).symlink_to(entry)
         caches = side.compile_caches(slot % PROCESSES_PER_BLOCK) | (self._reuse.caches if self._reuse else {})
-        worker = Worker(self._server(side, slot, preload), side, caches, folder)
+        worker = Worker(
+            self._server(side, slot, preload), side, caches | (cards.variables if cards else {}), folder
+        )
         self._workers.append(worker)
-        self.started_pids.add(worker.pid)
+        if cards:
+            cards.tenancy.note_ours({worker.pid})
+        if cards and cards.cpus:
+            with suppress(OSError):  # it has died, as its first request will tell
+                os.sched_setaffinity(worker.pid, cards.cpus)
         return worker
 
     def new_folder(self) -> Path:

@@ -1,95 +1,89 @@
-"""The machine that measures: its testbed, its environment, and the lock on its GPU."""
+"""The machine that measures: its testbed, its environment, and the cards that a session holds."""
 
-import fcntl
 import os
 import platform
 import re
 import socket
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfwatch import __version__
 from perfwatch.analysis.energy import UnusableWindowError
-from perfwatch.errors import PerfwatchError
+from perfwatch.measure.cards import Cards
 from perfwatch.measure.gpu import Gpu, NoCounterError, NoGpuError
 from perfwatch.measure.interpreter import Interpreter
+from perfwatch.measure.locks import DeviceLock, Holding
+from perfwatch.measure.pinning import NoPinningError, cpu_list, nearby_cpus, pinned
 from perfwatch.measure.power import idle_watts
-from perfwatch.measure.progress import Progress, Step
+from perfwatch.measure.progress import Progress
 from perfwatch.measure.reuse import Reuse
+from perfwatch.measure.tenancy import Tenancy
 from perfwatch.model.run import Testbed
+from perfwatch.settings import Settings
 
-LOCK_POLL_SECONDS = 0.05
+__all__ = ["DeviceLock", "Machine", "cpu_model"]
 
-
-class DeviceLock:
-    """One holder for each device, whichever user it runs as. No program that the holder starts inherits it.
-
-    Not a `FileLock`, which refuses a file that another user made in /tmp.
-    """
-
-    def __init__(self, lock_dir: Path, device: str) -> None:
-        self._path = lock_dir / f"perfwatch-{device}.lock"
-        self._descriptor: int | None = None
-
-    def take_if_free(self) -> bool:
-        try:
-            descriptor = self._open()
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError:
-                os.close(descriptor)
-                raise
-        except BlockingIOError:
-            return False
-        except OSError as error:
-            raise PerfwatchError(
-                f"cannot lock {self._path}: {error.strerror}; PERFWATCH_LOCK_DIR chooses the folder"
-            ) from None
-        self._descriptor = descriptor
-        return True
-
-    def release(self) -> None:
-        if self._descriptor is not None:
-            descriptor, self._descriptor = self._descriptor, None
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough while a fork has a copy
-            os.close(descriptor)
-
-    def _open(self) -> int:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
-        except FileExistsError:
-            # Without O_CREAT, which Linux may refuse for another user's file in /tmp.
-            return os.open(self._path, os.O_RDWR | os.O_NOFOLLOW)
-        with suppress(PermissionError):  # some file systems have no modes
-            os.fchmod(descriptor, 0o666)  # whatever the umask
-        return descriptor
+CUDA_DEFAULT_ORDER = "FASTEST_FIRST"
+FREEING_SECONDS = 0.5  # for the memory of a process that has just ended
 
 
 @dataclass
 class Machine:
-    gpu: Gpu | None
+    gpu: Gpu | None  # the first card, which every case is given
     why_no_gpu: str = ""
-    idle_watts: float | None = None
+    idle_watts: float | None = None  # of the first card
     reuse: Reuse | None = None  # without it, each session starts from nothing
+    others: Sequence[Gpu] = ()  # of the same model, for the cases that need several
+    device_order: str = CUDA_DEFAULT_ORDER
+    pins_to_node: bool = False
+    tenancy: Tenancy = field(default_factory=Tenancy)
+    notes: list[str] = field(default_factory=list)  # on what the last session found on the machine
+    _holding: Holding | None = None
+    _used: list[Gpu] = field(default_factory=list)  # by the last session
+    _others_idle_watts: dict[Gpu, float] = field(default_factory=dict)
+    _nearby_cpus: dict[Gpu, frozenset[int]] = field(default_factory=dict)  # empty unless it is pinned
 
     @classmethod
     def detect(cls, variables: Mapping[str, str]) -> "Machine":
         try:
-            return cls(Gpu.first_visible(variables))
+            first, *others = Gpu.all_visible(variables)
         except NoGpuError as absence:
             return cls(None, str(absence))
+        return cls(
+            first,
+            others=[gpu for gpu in others if gpu.name == first.name],
+            device_order=variables.get("CUDA_DEVICE_ORDER", CUDA_DEFAULT_ORDER),
+            pins_to_node=Settings().pin_numa,
+        )
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        return [self.gpu, *self.others] if self.gpu else []
 
     @property
     def testbed(self) -> Testbed:
+        """That of a case on one card. A result says how many its own used."""
         return Testbed(accelerator=self.gpu.name) if self.gpu else Testbed(cpu=cpu_model())
 
-    def cards_for(self, gpus: int) -> Gpu | None:
-        """The sensors of what a case that needs so many runs on."""
-        return self.gpu
+    def count_for(self, gpus: int) -> int | None:
+        """The cards that a case which needs so many is given. If there are too few, it is skipped on one."""
+        return (gpus if 0 < gpus <= len(self.gpus) else 1) if self.gpu else None
+
+    def cards_for(self, gpus: int) -> Cards | None:
+        """What a case that needs so many runs on: always the first so many, so both sides get the same."""
+        if (count := self.count_for(gpus)) is None:
+            return None
+        chosen = self.gpus[:count]
+        cpus = frozenset[int]().union(*(self._nearby_cpus.get(gpu, ()) for gpu in chosen))
+        return Cards(chosen, self.tenancy, self.device_order, cpus or None)
+
+    def idle_watts_of(self, cards: Cards) -> float | None:
+        """Their sum, if that of each is known."""
+        each = [self._others_idle_watts.get(gpu) for gpu in cards.gpus[1:]] + [self.idle_watts]
+        return None if None in each else sum(filter(None, each))
 
     def environment(self, interpreter: Interpreter | None) -> dict[str, str]:
         facts = {
@@ -101,6 +95,13 @@ class Machine:
         }
         if self.gpu:
             facts |= self.gpu.facts()
+        if others := [gpu.facts() for gpu in self._used[1:]]:
+            facts["other_gpus"] = ", ".join(each["gpu"] for each in others)
+            limits = [each["power_limit"] for each in (facts, *others) if "power_limit" in each]
+            if len(set(limits)) > 1:
+                facts["power_limit"] = ", ".join(limits)
+        if self.gpu in self._nearby_cpus:
+            facts["pinned_cpus"] = cpu_list(self._nearby_cpus[self.gpus[0]])
         if interpreter:  # a commit that does not build has none
             facts["python"] = interpreter.version
             facts |= {f"package:{name}": version for name, version in sorted(interpreter.packages.items())}
@@ -108,22 +109,58 @@ class Machine:
 
     @contextmanager
     def claim(self, lock_dir: Path, progress: Progress) -> Iterator[None]:
-        """Waits until no other perfwatch is measuring on the card, and reads its idle power."""
+        """Waits until no other perfwatch is measuring on the first card. `hold` adds the others."""
         if self.gpu is None:
             yield
             return
-        lock = DeviceLock(lock_dir, self.gpu.uuid)
-        if not lock.take_if_free():
-            progress(Step(f"Waiting for another perfwatch to finish with {self.gpu.uuid}"))
-            while not lock.take_if_free():
-                time.sleep(LOCK_POLL_SECONDS)
-        try:
-            if self.idle_watts is None and not self.gpu.read().pids:
-                with suppress(NoCounterError, UnusableWindowError):
-                    self.idle_watts = idle_watts(self.gpu)
+        self._used, self.notes = [], []
+        self.tenancy.begin()
+        with ExitStack() as stack:
+            self._holding = stack.enter_context(closing(Holding(lock_dir, progress)))
+            stack.callback(setattr, self, "_holding", None)
+            self._take([self.gpu])
+            if self.pins_to_node:
+                try:
+                    self._nearby_cpus = nearby_cpus(self.gpus)
+                    stack.enter_context(pinned(self._nearby_cpus[self.gpu]))
+                except NoPinningError as error:
+                    self.notes.append(f"Not pinned to the GPU's NUMA node: {error}.")
             yield
-        finally:
-            lock.release()
+
+    def holds(self, cards: Cards) -> bool:
+        return self._holding is not None and all(gpu.uuid in self._holding for gpu in cards.gpus)
+
+    def hold(self, cards: Cards) -> None:
+        """Until the claim ends. No worker may be on a card meanwhile."""
+        self._take(cards.gpus)
+
+    def _take(self, gpus: Sequence[Gpu]) -> None:
+        assert self._holding is not None, "the machine must be claimed"
+        self._holding.add([gpu.uuid for gpu in gpus])
+        new = [gpu for gpu in gpus if gpu not in self._used]
+        self._used += new
+        idle = [gpu for gpu in new if self._is_vacant(gpu)]
+        unread = [gpu for gpu in idle if gpu not in self._others_idle_watts and gpu is not self.gpu]
+        with suppress(NoCounterError, UnusableWindowError):
+            if self.gpu in idle and self.idle_watts is None:
+                (self.idle_watts,) = idle_watts(idle[:1])
+            if unread:
+                self._others_idle_watts.update(zip(unread, idle_watts(unread), strict=True))
+
+    def _is_vacant(self, gpu: Gpu) -> bool:
+        """Nothing of ours has been on it yet, so whatever is there is a stranger."""
+        if pids := gpu.pids():
+            self.tenancy.note_earlier(set(pids))
+            return False
+        if gpu.unlisted_bytes():
+            time.sleep(FREEING_SECONDS)
+            if unlisted := gpu.unlisted_bytes():
+                self.notes.append(
+                    f"{gpu.uuid} had {unlisted / 1e9:.1f} GB in use by a process that NVML does not list, "
+                    "such as one in another container. It may have disturbed the trials."
+                )
+                return False
+        return True
 
 
 def cpu_model() -> str:

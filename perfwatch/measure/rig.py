@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from perfwatch.bench.needs import Card, Needs
+from perfwatch.measure.cards import Cards
 from perfwatch.measure.cases import IMPORT_TIMEOUT, Case
 from perfwatch.measure.commands import CommandRecord
 from perfwatch.measure.execution import CommandTrial, Execution, unmet_needs
@@ -48,12 +50,17 @@ class Rig:
         self._shared: dict[Slot, Worker] = {}
         self.saw_project_code = False
 
+    @property
+    def machine(self) -> Machine:
+        return self._machine
+
     def shares_processes(self, case: Case) -> bool:
         """Starting CUDA is slow, so GPU cases take turns in one set of processes. The rest get their own."""
         wanted = self._config.share_processes
         if wanted is None:
             wanted = self._machine.gpu is not None
-        return wanted and case.style != "plain" and case.cache_key is None
+        # A process keeps the cards that it was started with.
+        return wanted and case.style != "plain" and case.cache_key is None and case.gpus <= 1
 
     def next_block(self) -> None:
         """No process may appear in two blocks, or it would count as two observations."""
@@ -92,7 +99,7 @@ class Rig:
     def execute(self, case: Case, slot: Slot) -> CommandTrial:
         """Runs a wrapped command once, with no other worker alive. Raises TrialError."""
         side = self._side_in(slot)
-        if unmet := unmet_needs(case, side, self._machine):
+        if unmet := unmet_needs(case, self._machine):
             raise TrialError(side.role, "skip", unmet)
         with self._group(case, [slot], shared=False) as group:
             return Execution(case, group.workers[slot], side, self._watch(case), group.timeout).take()
@@ -171,14 +178,15 @@ class Rig:
             except TrialError as error:
                 self._end_side(record, error)
         if scouted:
-            free_gpu_bytes = self._machine.gpu.free_bytes() if self._machine.gpu else None
+            cards = self._machine.cards_for(record.case.gpus)
+            free_gpu_bytes = cards.free_bytes() if cards else None
             self._plans[record.case.key] = make_plan(
                 scouted, psutil.virtual_memory().available, free_gpu_bytes, self._wanted_together
             )
 
     def _end_side(self, record: CaseRecord, error: TrialError) -> None:
-        gpu = self._machine.gpu
-        if gpu and error.lacked_memory and (strangers := describe_strangers(gpu.read(), self._launcher)):
+        cards = self._machine.cards_for(record.case.gpus)
+        if cards and error.lacked_memory and (strangers := describe_strangers(cards, self._launcher)):
             raise VoidedError(strangers)
         record.sides[error.role].end("skipped" if error.cause == "skip" else "failed", error.reason)
 
@@ -213,14 +221,16 @@ class Rig:
     def _group(self, case: Case, slots: Sequence[Slot], shared: bool) -> Iterator[Group]:
         if not shared:
             self._stop_shared()
-        files = {role: self._cache_folder(case, role) for role, _ in slots}
+        cards = self._held_cards(case, slots[0][0])
+        files = {role: self._cache_folder(case, role, cards) for role, _ in slots}
         workers = {}
         for role, number in slots:
             if (role, number) in self._shared:
                 workers[role, number] = self._shared.pop((role, number))
             else:
+                side, preload = self._side_in((role, number)), case.kind != "peakmem"
                 workers[role, number] = self._launcher.start(
-                    self._side_in((role, number)), number, preload=case.kind != "peakmem", files=files[role]
+                    side, number, preload=preload, files=files[role], cards=cards
                 )
         group = Group(case, workers, case.timeout or self._config.timeout)
         try:
@@ -234,17 +244,28 @@ class Rig:
                 self._shared[slot] = workers.pop(slot)
         self._launcher.stop(workers.values())
 
+    def _held_cards(self, case: Case, role: Role) -> Cards | None:
+        """Raises TrialError if there are too few. A worker could not tell how many, since it sees one."""
+        if (cards := self._machine.cards_for(case.gpus)) is None:
+            return None
+        if unmet := Needs(case.gpus).unmet_by(len(self._machine.gpus), Card):
+            raise TrialError(role, "skip", unmet)
+        if not self._machine.holds(cards):
+            self._stop_shared()
+            self._machine.hold(cards)
+        return cards
+
     def _stop_shared(self) -> None:
         self._launcher.stop(self._shared.values())
         self._shared.clear()
 
-    def _cache_folder(self, case: Case, role: Role) -> Path | None:
+    def _cache_folder(self, case: Case, role: Role, cards: Cards | None) -> Path | None:
         """Runs asv's setup_cache, once for each side."""
         if case.cache_key is None:
             return None
         key = role, case.cache_key
         if key not in self._caches:
-            worker = self._launcher.start(self._sides[role])
+            worker = self._launcher.start(self._sides[role], cards=cards)
             timeout = case.cache_timeout or case.timeout or self._config.timeout
             try:
                 worker.ask("load", "while being imported", IMPORT_TIMEOUT, module=case.module)

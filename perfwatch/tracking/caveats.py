@@ -13,6 +13,7 @@ from perfwatch.measure.records import CaseRecord
 from perfwatch.measure.rig import Rig
 from perfwatch.measure.schedule import Scheduler, awaits_confirmation
 from perfwatch.report.explanation import ABOVE_THE_ROOF
+from perfwatch.tracking.conditions import machine_notes
 
 CASES_LISTED = 8
 
@@ -27,12 +28,11 @@ def caveats(records: Sequence[CaseRecord], suite: Suite, rig: Rig, scheduler: Sc
         steady = [trial.telemetry.steady for side in record.sides.values() for trial in side.trials]
         if steady.count(False) > len(steady) / 2:
             notes.append(f"{record.case.name}: still speeding up after warm-up; raise its warmup_time.")
-        if record.case.gpus > 1 and record.sides["head"].blocks:
-            notes.append(f"{record.case.benchmark}: needs several GPUs, but cost and the lock cover one.")
         if _is_above_the_roof(record):
             notes.append(f"{record.case.name}: {ABOVE_THE_ROOF}.")
         if awaits_confirmation(record):
             notes.append(f"{record.case.name}: the change was not confirmed in a second set of processes.")
+    notes += machine_notes(records, rig.machine)
     reported = {record.sides["head"].reason for record in records}
     notes += [
         f"{module} cannot be imported: {why}" for module, why in suite.broken.items() if why not in reported

@@ -69,16 +69,16 @@ def run_document(
         dirty=revision.dirty or suite_revision.dirty,
         started_at=started_at,
         idle_watts=machine.idle_watts,
-        results=[result for record in records for result in _results(record, record.sides[role])],
+        results=[result for record in records for result in _results(record, record.sides[role], machine)],
     )
 
 
-def _results(record: CaseRecord, side: SideRecord) -> Iterator[Result]:
-    case = record.case
+def _results(record: CaseRecord, side: SideRecord, machine: Machine) -> Iterator[Result]:
+    case, gpus = record.case, machine.count_for(record.case.declared.gpus)
 
     def identified(metric: Metric) -> dict[str, object]:
         identity = {"benchmark": case.benchmark, "params": case.params, "version": case.version}
-        return identity | {"metric": metric.name, "gating": metric.gating}
+        return identity | {"metric": metric.name, "gating": metric.gating, "gpus": gpus}
 
     def absent(metric: Metric, status: Status, reason: str | None) -> Result:
         return Result.model_validate(identified(metric) | {"status": status, "reason": reason})

@@ -16,6 +16,7 @@ from perfwatch.model.verdict import Verdict
 def row(
     record: CaseRecord, metric: Metric, verdict: Verdict, reason: str | None = None, **details: Any
 ) -> Row:
+    gpus = record.case.declared.gpus
     return Row(
         benchmark=record.case.benchmark,
         params=record.case.params,
@@ -24,6 +25,7 @@ def row(
         unit=metric.unit,
         better=metric.better,
         gating=metric.gating,
+        gpus=gpus if gpus > 1 and verdict is not Verdict.SKIPPED else None,
         method=metric.method,
         reason=reason and storable(reason),
         **details,

@@ -76,7 +76,7 @@ class HistoryJob:
 
             missing, already_stored = [], []
             for revision in revisions:
-                stored = self._stored(revision)
+                stored = self._stored(revision, suite)
                 missing.append(_missing(cases, stored))
                 already_stored.append(self._count_stored(suite, stored))
             started, done, found_any = time.monotonic(), 0, any(already_stored)
@@ -116,11 +116,19 @@ class HistoryJob:
         cases = filter(Search(self.selection, suite.cases).calls_for, suite.cases)
         return [*cases, *broken_modules(suite, self.selection).values()]
 
-    def _stored(self, revision: Revision) -> Stored:
+    def _stored(self, revision: Revision, suite: Suite) -> Stored:
+        """A case counts only on the testbed that it would be measured on here."""
         if self.archive is None or self.force or revision.dirty:
             return {}
-        stored = self.archive.stored_cases(self.choices.project, revision.sha, self._machine.testbed.label)
-        return {(case_key(case.benchmark, case.params), case.version): case for case in stored}
+        machine, stored = self._machine, Stored()
+        counts = {case.key: machine.count_for(case.gpus) for case in suite.cases}
+        for count in {machine.count_for(1), *counts.values()}:
+            testbed = machine.testbed.using(count).label
+            for case in self.archive.stored_cases(self.choices.project, revision.sha, testbed):
+                key = case_key(case.benchmark, case.params)
+                if counts.get(key, count) == count:  # the suite does not list what its commands write
+                    stored[key, case.version] = case
+        return stored
 
     def _count_stored(self, suite: Suite, stored: Stored) -> int:
         """A command counts as one case, unless it is only searched for some of those that it writes."""
@@ -169,14 +177,14 @@ class HistoryJob:
             ):
                 if suite.broken:  # perhaps by the last commit's code, which this one does not have
                     suite = session.suite()
-                stored = self._stored(revision)
+                stored = self._stored(revision, suite)
                 records = self._records(suite, stored)
                 interpreter, rig = checkout.interpreter, session.rig()
                 scheduler = Scheduler(rig, progress)
                 scheduler.measure(records, blocks=math.ceil(self.processes / PROCESSES_PER_BLOCK))
                 notes, interrupted = caveats(records, suite, rig, scheduler), scheduler.interrupted
         except BuildError as error:
-            stored = self._stored(revision)
+            stored = self._stored(revision, suite)
             records = self._records(suite, stored)
             for record in records:
                 record.sides["head"].end("failed", str(error))

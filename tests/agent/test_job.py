@@ -17,6 +17,7 @@ from perfwatch.model.run import Commit
 from perfwatch.model.series import CaseName
 from perfwatch.settings import Settings
 from perfwatch.tracking.clone import Clone, credential_settings
+from tests.fixtures.documents import run
 from tests.fixtures.explanations import explanation, with_traces
 from tests.fixtures.project import TRACK_COST, Project
 
@@ -119,6 +120,13 @@ def test_a_profile_that_fell_back_on_the_cpu_does_not_pass_for_the_cards():
     )
     assert _on_another_card(on_card, rack, ["GPU-1"]) is None
     assert _on_another_card(on_cpu, rack, ["GPU-1"]) == "it was given GPU-1, and profiled on the CPU"
+
+
+def test_a_run_that_used_a_card_outside_its_lease_is_the_machines_fault():
+    measured = run(environment={"gpu": "a", "other_gpus": "b, c"})
+    rack, harvest = SimpleNamespace(testbed=measured.testbed), Harvest(ending="done", run=measured)
+    assert _on_another_card(harvest, rack, ["a", "b", "c", "d"]) is None
+    assert _on_another_card(harvest, rack, ["a", "b"]) == "it was given a, b, and measured on a, b, c"
 
 
 def test_the_agent_follows_no_link_that_the_job_left(tmp_path):

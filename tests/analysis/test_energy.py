@@ -23,6 +23,15 @@ def test_short_windows_agree_with_a_long_plain_reading(load):
     assert np.mean(short) == pytest.approx(long, rel=0.02)
 
 
+@pytest.mark.parametrize("cards", [2, 4, 8])
+def test_a_card_that_is_read_only_in_its_turn_among_several_gives_the_same_energy(cards):
+    reads, ends, calls = energy_trace("attn_decode_b16_4k")
+    for turn, start in enumerate(np.arange(0.5, 6.5, 0.23)):
+        within = ends[(ends >= start) & (ends <= start + WINDOW_SECONDS)]
+        alone, in_turn = (energy_per_call(r, within, calls) for r in (reads, reads[turn % cards :: cards]))
+        assert in_turn.joules_per_call == pytest.approx(alone.joules_per_call, rel=0.01)
+
+
 def counter(watts, period, phase, times):
     """Synthetic: a steady load, read at `times`."""
     return [(time, round((time + phase) // period * period * watts * 1000)) for time in times]

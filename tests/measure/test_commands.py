@@ -209,7 +209,6 @@ def test_a_stranger_ends_the_command_at_once_and_the_driver_answers_needs(projec
     card.strangers = [1]
     card.answer(
         nvmlDeviceGetCudaComputeCapability=lambda _: (9, 0),
-        nvmlDeviceGetMemoryInfo=lambda _: SimpleNamespace(total=80 * 10**9),
     )
     too_new = wrapping("needs=bench.Needs(capability=(10, 0))", newer="false")["benchmarks/b.py"]
     project.commit(
