@@ -61,7 +61,7 @@ class Launcher:
         )
         self._workers.append(worker)
         if cards:
-            cards.tenancy.note_ours({worker.pid})
+            cards.tenancy.note_worker(worker.pid)
         if cards and cards.cpus:
             with suppress(OSError):  # it has died, as its first request will tell
                 os.sched_setaffinity(worker.pid, cards.cpus)

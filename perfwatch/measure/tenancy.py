@@ -6,6 +6,7 @@ recognised, and they are counted against those of our processes that have starte
 
 import time
 from collections.abc import Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -37,6 +38,7 @@ class Tenancy:
         self.told_by: Literal["id", "count"] | None = None  # None until one of ours has been listed
         self._earlier: set[int] = set()  # on a card before anything of ours was
         self._ours: set[int] = set()  # ever seen among our processes
+        self._workers: list[psutil.Process] = []
         self._on_cuda: set[int] = set()
         self._lingering: list[float] = []  # when each of those ended that may still be listed
         self._accepted: frozenset[int] = frozenset()  # the last listing that held no stranger
@@ -47,7 +49,12 @@ class Tenancy:
         self._lingering, self._accepted = [], frozenset()
 
     def note_earlier(self, listed: Set[int]) -> None:
-        self._earlier |= listed - _descendants()
+        self._earlier |= listed - self._alive()
+
+    def note_worker(self, pid: int) -> None:
+        self._ours.add(pid)
+        with suppress(psutil.Error):
+            self._workers = [*filter(psutil.Process.is_running, self._workers), psutil.Process(pid)]
 
     def note_ours(self, pids: Set[int]) -> None:
         """For processes that come and go: one may be listed after it has ended."""
@@ -61,7 +68,7 @@ class Tenancy:
             return None
         why = _by_id(listed & self._earlier)
         if why is None:
-            alive = _descendants()
+            alive = self._alive()
             self._ours |= alive
             if listed & alive or (listed and listed <= self._ours):
                 self.told_by, why = "id", _by_id(listed - self._ours)
@@ -70,6 +77,15 @@ class Tenancy:
         if why is None:
             self._accepted = frozenset(listed)
         return why
+
+    def _alive(self) -> set[int]:
+        """A worker that a daemon started, as in `docker run`, is no descendant of this process."""
+        alive = {process.pid for process in psutil.Process().children(recursive=True)}
+        for worker in self._workers:
+            if worker.pid not in alive and worker.is_running():
+                with suppress(psutil.Error):
+                    alive.update(process.pid for process in (worker, *worker.children(recursive=True)))
+        return alive
 
     def _by_count(self, listed: Set[int], on_cuda: set[int], most_contexts: int) -> str | None:
         now, delisted = time.monotonic(), len(self._accepted - listed)
@@ -83,10 +99,6 @@ class Tenancy:
         if listed:
             self.told_by = self.told_by or "count"
         return None
-
-
-def _descendants() -> set[int]:
-    return {process.pid for process in psutil.Process().children(recursive=True)}
 
 
 def _by_id(strangers: Set[int]) -> str | None:

@@ -84,6 +84,18 @@ def test_where_none_of_ours_is_seen_on_cuda_the_workers_word_is_taken(start):
     assert watching.strangers({HOST + 1, HOST + 2, STRANGER}, most_contexts=2)
 
 
+def test_what_a_worker_starts_is_ours_though_a_daemon_started_the_worker():
+    starting = "sh -c 'sleep 600 >/dev/null & echo $$ $!; exec >&-; wait' &"
+    worker, rank = map(int, subprocess.run(starting, shell=True, stdout=subprocess.PIPE).stdout.split())
+    try:
+        watching = Tenancy()
+        watching.note_worker(worker)
+        assert watching.strangers({worker, rank}, 1) is None
+        assert f"pid {STRANGER}" in watching.strangers({rank, STRANGER}, 2)
+    finally:
+        psutil.Process(rank).kill()
+
+
 SERVER = """
     import subprocess
 
