@@ -17,6 +17,7 @@ pytest_plugins = [
     "tests.fixtures.receivers",
     "tests.fixtures.github",
     "tests.fixtures.bot",
+    "tests.fixtures.llama",
 ]
 
 # Containers often set this, and each of the hundreds of processes started here would compile perfwatch anew.

@@ -4,23 +4,28 @@ This package also runs inside the measured project's interpreter, so it uses onl
 library of Python 3.9, asv_runner, and torch where the suite has imported it.
 """
 
+from perfwatch.bench.arguments import arguments
 from perfwatch.bench.arrivals import Arrival, poisson_arrivals
-from perfwatch.bench.declare import Metric, case, command, end_to_end, kernel, serving
+from perfwatch.bench.declare import Metric, case, command, end_to_end, kernel, server, serving
+from perfwatch.bench.loads import Load
 from perfwatch.bench.needs import Needs
 from perfwatch.bench.responses import Response, Slo
 from perfwatch.bench.traces import read_trace
 
 __all__ = [
     "Arrival",
+    "Load",
     "Metric",
     "Needs",
     "Response",
     "Slo",
+    "arguments",
     "case",
     "command",
     "end_to_end",
     "kernel",
     "poisson_arrivals",
     "read_trace",
+    "server",
     "serving",
 ]

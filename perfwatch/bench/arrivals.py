@@ -24,11 +24,11 @@ def poisson_arrivals(
     Lengths are log-uniform within the inclusive (shortest, longest) ranges: many short, a few long.
     A seed gives the same requests on every Python version, and the same lengths at every rate.
     """
-    if not _is_whole(count, least=1):
+    if not is_whole(count, least=1):
         raise ValueError(f"count must be a whole number of requests, 1 or more, not {count!r}")
     if isinstance(rate, bool) or not isinstance(rate, (int, float)) or not 1e-9 <= rate <= 1e9:
         raise ValueError(f"rate must be a number of requests a second, from 1e-9 to 1e9, not {rate!r}")
-    if not _is_whole(seed, least=0):  # Random(None) differs every time, and Random(-1) is Random(1)
+    if not is_whole(seed, least=0):  # Random(None) differs every time, and Random(-1) is Random(1)
         raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
     _check_range("prompt_tokens", prompt_tokens)
     _check_range("output_tokens", output_tokens)
@@ -49,7 +49,7 @@ def _length(quantile: float, shortest: int, longest: int) -> int:
     return min(int(shortest * ((longest + 1) / shortest) ** quantile), longest)
 
 
-def _is_whole(value: object, least: int) -> bool:
+def is_whole(value: object, least: int) -> bool:
     return isinstance(value, int) and not isinstance(value, bool) and value >= least
 
 
@@ -57,8 +57,8 @@ def _check_range(name: str, lengths: object) -> None:
     if not (
         isinstance(lengths, (tuple, list))
         and len(lengths) == 2
-        and _is_whole(lengths[0], least=1)
-        and _is_whole(lengths[1], least=lengths[0])
+        and is_whole(lengths[0], least=1)
+        and is_whole(lengths[1], least=lengths[0])
     ):
         raise ValueError(
             f"{name} must be (shortest, longest), whole numbers with 1 <= shortest <= longest, "

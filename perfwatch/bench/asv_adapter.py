@@ -79,6 +79,11 @@ class AsvBenchmark:
         return tuple(self._inner._build_params())
 
     @property
+    def case_parameters(self) -> tuple[Any, ...]:
+        """The selected case's: its arguments, less what setup_cache returned."""
+        return tuple(self._inner._current_params)
+
+    @property
     def has_setup(self) -> bool:
         return bool(self._inner._setups)
 

@@ -15,6 +15,7 @@ from perfwatch.bench import cuda
 from perfwatch.bench.failures import CaseError
 from perfwatch.bench.needs import Needs
 from perfwatch.bench.responses import LATENCY_METRICS, Slo
+from perfwatch.bench.servers import Launch
 
 if TYPE_CHECKING:
     from typing import TypeAlias, Unpack
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     Amount: TypeAlias = float | Callable[..., float]
     # A callable gets a case's parameters.
     Tags: TypeAlias = Sequence[str] | Callable[..., Sequence[str]]
+    Words: TypeAlias = Sequence[object] | Callable[..., Sequence[object]]
+    Variables: TypeAlias = Mapping[str, object] | Callable[..., Mapping[str, object]]
 
 Target = TypeVar("Target", bound=Callable[..., Any])
 
@@ -49,6 +52,18 @@ class Metric:
 
 
 SERVING_METRICS = dict.fromkeys(LATENCY_METRICS, Metric("s")) | {"goodput": Metric("requests/s")}
+SERVER_METRICS = {
+    "throughput": Metric("tokens/s", gating=True),
+    # These two gate since dropping requests, or cutting them short, makes a server look faster.
+    "success_rate": Metric("share", "higher", gating=True),
+    "output_length": Metric("tokens", "higher", gating=True),
+    "prompt_length": Metric("tokens", None),
+    "failed_requests": Metric("requests"),
+    "startup_time": Metric("s"),
+    "time": Metric("s"),
+    "request_rate": Metric("requests/s"),
+    **SERVING_METRICS,
+}
 
 
 class Options(TypedDict, total=False):
@@ -88,6 +103,50 @@ class CommandOptions(TypedDict, total=False):
     tolerance: float
 
 
+class ServerOptions(TypedDict, total=False):
+    env: Variables
+    health: str
+    start_timeout: float
+    profile: Words
+    slo: Slo
+    gate: Sequence[str]
+    timeout: float
+    tags: Tags
+    needs: Needs
+    threshold: float
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Server:
+    """The options that only a server's benchmark has."""
+
+    command: Words
+    env: Variables = field(default_factory=dict)
+    health: str = "/health"
+    start_timeout: float = 900
+    profile: Words = ()
+    gate: Sequence[str] = ()
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        gates = [name for name, metric in SERVER_METRICS.items() if metric.better]
+        if not isinstance(self.gate, (list, tuple)) or not all(name in gates for name in self.gate):
+            raise ValueError(f"gate must be a list from {', '.join(gates)}; not {self.gate!r}")
+        _check_seconds("start_timeout", self.start_timeout)
+        if self.timeout is not None:
+            _check_seconds("timeout", self.timeout)
+        if not any(map(callable, (self.command, self.env, self.profile))):
+            self.launch(())
+
+    def launch(self, parameters: Sequence[Any]) -> Launch:
+        def given(name: str) -> Any:
+            option = getattr(self, name)
+            return call_option(name, option, *parameters) if callable(option) else option
+
+        return Launch.checked(given("command"), given("env"), self.health, given("profile"))
+
+
 @dataclass(frozen=True)
 class Command:
     """The options that only a wrapped command has."""
@@ -104,8 +163,13 @@ class Command:
                 raise ValueError(f"{option} must be text, not {text!r}")
         if not isinstance(self.gate, (list, tuple)) or not all(isinstance(each, str) for each in self.gate):
             raise ValueError(f"gate must be a list of metrics' names, not {self.gate!r}")
-        if self.timeout is not None and not (isinstance(self.timeout, (int, float)) and self.timeout > 0):
-            raise ValueError(f"timeout must be a number of seconds, not {self.timeout!r}")
+        if self.timeout is not None:
+            _check_seconds("timeout", self.timeout)
+
+
+def _check_seconds(option: str, seconds: object) -> None:
+    if not (isinstance(seconds, (int, float)) and seconds > 0):
+        raise ValueError(f"{option} must be a number of seconds, not {seconds!r}")
 
 
 @dataclass(frozen=True)
@@ -133,6 +197,7 @@ class Declaration:
     copies: int = 1
     cache: Literal["cold", "warm"] = "cold"
     command: Command | None = None
+    server: Server | None = None
 
     def __post_init__(self) -> None:
         if self.cache not in ("cold", "warm"):
@@ -160,12 +225,25 @@ class Declaration:
                 raise ValueError(f"{name} must be a share, such as 0.02 for 2%, not {share!r}")
 
     @property
+    def starts_a_program(self) -> bool:
+        return bool(self.command or self.server)
+
+    @property
     def all_metrics(self) -> dict[str, Metric]:
+        if self.server:
+            gate = {*self.gate, *self.server.gate}
+            return {name: replace(m, gating=m.gating or name in gate) for name, m in SERVER_METRICS.items()}
         served = {name: replace(each, gating=name in self.gate) for name, each in SERVING_METRICS.items()}
         return {**(served if self.slo else {}), **self.metrics}
 
     def conflict(self, kind: str) -> str | None:
         """Options that do not go together. It takes a class's and its method's to tell."""
+        if self.server and (self.command or self.metrics):
+            return "a server's benchmark can have no command or metrics of its own"
+        if self.server:
+            return (
+                None if kind == "track" else "a server's benchmark must have a name that starts with track_"
+            )
         if self.command and kind != "track":
             return "a command's name must start with track_"
         if self.slo and kind != "time":
@@ -225,6 +303,19 @@ def command(**options: Unpack[CommandOptions]) -> Callable[[Target], Target]:
     return _decorator({**given, "command": Command(**own)})
 
 
+def server(command: Words, **options: Unpack[ServerOptions]) -> Callable[[Target], Target]:
+    """A `track_*` benchmark that returns a `Load`, for the OpenAI-compatible server that `command` starts.
+
+    "{port}" in the command is replaced by a free port on loopback.
+    """
+    if callable(command) and getattr(command, "__name__", "").startswith("track_"):
+        raise TypeError('bench.server needs a command, as in @bench.server(["serve", "--port", "{port}"])')
+    _refuse_unknown(options, ServerOptions.__annotations__, ServerOptions)
+    given: dict[str, Any] = dict(options)
+    own = {name: given.pop(name) for name in Server.__dataclass_fields__ if name in given}
+    return _decorator({**given, "server": Server(command, **own)})
+
+
 def case(**options: Unpack[Options]) -> Callable[[Target], Target]:
     """Options for any benchmark, or for all of a class, leaving it measured the way asv defines it."""
     return _decorator(dict(options))
@@ -252,8 +343,9 @@ def _decorator(options: dict[str, Any]) -> Callable[[Target], Target]:
     declared = Declaration(**options)  # a bad option is reported at the decorator's line
 
     def decorate(target: Any) -> Any:
-        if declared.command and inspect.isclass(target):
-            raise TypeError("bench.command is for a function or a method; for a class, use bench.case")
+        if declared.starts_a_program and inspect.isclass(target):
+            name = "command" if declared.command else "server"
+            raise TypeError(f"bench.{name} is for a function or a method; for a class, use bench.case")
         setattr(target, ATTRIBUTE, {**getattr(target, ATTRIBUTE, {}), **options})
         return target if os.environ.get(IN_TRIAL_VARIABLE) else _adapt_to_asv(target, declared)
 
@@ -261,7 +353,7 @@ def _decorator(options: dict[str, Any]) -> Callable[[Target], Target]:
 
 
 def _adapt_to_asv(target: Any, declared: Declaration) -> Any:
-    if declared.command:  # asv has no tree to run it in, and reads NaN as a skip
+    if declared.starts_a_program:  # asv has no tree to run it in, and reads NaN as a skip
         return functools.wraps(target)(lambda *_: math.nan)
     is_class = inspect.isclass(target)
     if declared.needs and declared.needs.unmet():

@@ -40,7 +40,21 @@ def _cases_of(benchmark: AsvBenchmark, module: str, layout: Layout) -> list[dict
         needs = declared.needs or Needs()
         options = {**vars(command), "capability": needs.capability, "memory_gb": needs.memory_gb}
         common |= {"timeout": options.pop("timeout") or benchmark.timeout, "command": options}
+    if server := declared.server:
+        common |= {"timeout": server.timeout or benchmark.timeout, "energy": True}
+
+    def served(parameters: tuple[Any, ...]) -> dict[str, Any] | None:
+        if not server:
+            return None
+        needs = declared.needs or Needs()
+        return {
+            "launch": server.launch(parameters).digest(layout.portable),
+            "start_timeout": server.start_timeout,
+            "capability": needs.capability,
+            "memory_gb": needs.memory_gb,
+        }
+
     return [
-        {**common, "params": labels, "tags": declared.tags_of(parameters)}
+        {**common, "params": labels, "tags": declared.tags_of(parameters), "server": served(parameters)}
         for labels, parameters in zip(benchmark.combinations(layout.portable), benchmark.parameters)
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import traceback
 from pathlib import Path
 
@@ -12,6 +13,13 @@ LONGEST_MESSAGE = 600
 
 class CaseError(Exception):
     """A fault that perfwatch found in a case. The message is the whole reason."""
+
+
+def describe_end(code: int) -> str:
+    """Of a process, by its return code."""
+    if code == -signal.SIGKILL:
+        return "was killed (SIGKILL), perhaps as it ran out of memory"
+    return f"exited with {code}" if code >= 0 else f"crashed ({signal.strsignal(-code)})"
 
 
 def describe_exception(error: BaseException, layout: Layout) -> str:

@@ -20,6 +20,8 @@ from perfwatch.bench.ceilings import measure_ceilings
 from perfwatch.bench.channel import Channel
 from perfwatch.bench.discovery import cases_in
 from perfwatch.bench.failures import describe_exception
+from perfwatch.bench.hosting import HostedServer
+from perfwatch.bench.served import ServerTrial
 from perfwatch.bench.trial import TimedTrial, Trial, seed_generators
 from perfwatch.bench.wrapping import CommandTrial
 
@@ -95,6 +97,9 @@ class Worker:
             return copy
 
         first = new_copy()
+        if first.declaration.server:
+            self.trial = ServerTrial(first)
+            return {**self.trial.prepare(verify), "launch": self.trial.launch.digest(self._layout.portable)}
         if first.kind in ("time", "timeraw"):
             self.trial = TimedTrial(first, new_copy, copies)
         else:
@@ -136,6 +141,20 @@ class Worker:
         assert isinstance(self.trial, CommandTrial)
         return self.trial.execute(self._layout.tree, output, stdout, stderr)
 
+    def start_server(self, log: str, traces: str | None) -> dict[str, Any]:
+        """It stays up for the cases that follow. With a folder for `traces`, it is started for profiling."""
+        assert isinstance(self.trial, ServerTrial)
+        self._server = HostedServer(self.trial.launch, self._layout, self._folder, Path(log), traces)
+        return {"seconds": self._server.startup_seconds}
+
+    def warm_up_server(self, name: str, is_short: bool) -> dict[str, Any]:
+        assert isinstance(self.trial, ServerTrial)
+        return self.trial.warm_up(self._server, name, is_short)
+
+    def call_server(self, traces: str | None = None) -> dict[str, Any]:
+        assert isinstance(self.trial, ServerTrial)
+        return self.trial.profiled_call(traces) if traces else self.trial.call()
+
     def release(self) -> dict[str, Any]:
         report = self.trial.finish()
         del self.trial
@@ -152,8 +171,8 @@ class Worker:
         for benchmark in benchmarks_in(module):
             if benchmark.name == name:
                 declared = benchmark.declaration
-                # The parent checks a command's.
-                if declared.needs and not declared.command and (unmet := declared.needs.unmet()):
+                # The parent checks those of another program.
+                if declared.needs and not declared.starts_a_program and (unmet := declared.needs.unmet()):
                     raise SkippedError(unmet)
                 return benchmark
         raise SkippedError("the suite does not define it with this side's code")

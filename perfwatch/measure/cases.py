@@ -1,7 +1,7 @@
 """A suite's cases, as discovery describes them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,6 +35,15 @@ class Wrapped(Document):
     memory_gb: float | None
 
 
+class Hosted(Document):
+    """A case's model server, and the card that it needs."""
+
+    launch: Name  # a digest of its command and variables
+    start_timeout: float
+    capability: tuple[int, int] | None
+    memory_gb: float | None
+
+
 class Case(Document):
     benchmark: Name
     params: Params = {}
@@ -55,6 +64,7 @@ class Case(Document):
     cache_timeout: float | None = None
     version: Name | None = None
     command: Wrapped | None = None
+    server: Hosted | None = None
     written_by: "Case | None" = None  # the command in whose output it was found
 
     @property
@@ -73,6 +83,11 @@ class Case(Document):
     @property
     def is_timed(self) -> bool:
         return self.kind in ("time", "timeraw")
+
+    @property
+    def server_key(self) -> Hashable | None:
+        """Equal for the cases that one start of a server can serve."""
+        return self.server and (self.server.launch, self.gpus, self.cache_key)
 
     def matches(self, pattern: re.Pattern[str]) -> bool:
         return any(

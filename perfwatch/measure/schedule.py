@@ -3,7 +3,9 @@
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from itertools import accumulate
 from typing import Protocol
 
 from perfwatch.analysis.verdicts import FALSE_ALARM_BOUND, Evidence, Judgement, judge
@@ -30,6 +32,8 @@ class BlockSource(Protocol):
     def next_block(self) -> None: ...
 
     def add_block(self, record: CaseRecord) -> None: ...
+
+    def add_shared_block(self, records: Sequence[CaseRecord]) -> None: ...
 
 
 class Scheduler:
@@ -92,39 +96,45 @@ class Scheduler:
         started, order = self._clock(), self._in_order(records)
         if self._limit_ends_at < math.inf:
             order.sort(key=lambda record: record.rank)
-        for done, record in enumerate(order):
+        for done, batch in _batches(order):
             if done and self._clock() >= self._limit_ends_at:
-                record.leave_out(PAST_TIME_LIMIT)
+                for record in batch:
+                    record.leave_out(PAST_TIME_LIMIT)
                 continue
             left = seconds_left(self._clock() - started, done, len(order))
-            self._progress(Step(f"Measuring {record.case.name}", done, len(order), left))
-            self._add_block(record)
+            self._progress(Step(f"Measuring {_named(batch)}", done, len(order), left))
+            self._add_block(batch)
 
     def _further_block(self, records: Sequence[CaseRecord], deadline: float | None) -> None:
         # A suspected change has first call on the time that is left.
         order = sorted(self._in_order(records), key=lambda record: not _is_flagged(record))
-        added = False
-        for done, record in enumerate(order):
-            left = sum(self._block_seconds[waiting] for waiting in order[done:])
+        added, batches = False, _batches(order)
+        for position, (done, batch) in enumerate(batches):
+            record = batch[0]  # a flagged one, if any is
+            left = sum(self._block_seconds[waiting[0]] for _, waiting in batches[position:])
             if deadline is not None:
                 left = min(deadline, self._limit_ends_at) - self._clock()
-                may_overrun = awaits_confirmation(record) and self._clock() < deadline
+                may_overrun = any(map(awaits_confirmation, batch)) and self._clock() < deadline
                 if self._block_seconds[record] > left and not may_overrun:
                     continue
             processes = (len(record.sides["head"].blocks) + 1) * PROCESSES_PER_BLOCK
-            doing = f"Measuring {record.case.name} again, to {processes} processes"
+            doing = f"Measuring {_named(batch)} again, to {processes} processes"
             self._progress(Step(doing, done, len(order), max(left, 0), at_most=deadline is not None))
             if not added:
                 self._source.next_block()
-            self._add_block(record)
+            self._add_block(batch)
             added = True
         self.out_of_time = bool(order) and not added
 
-    def _add_block(self, record: CaseRecord) -> None:
+    def _add_block(self, batch: Sequence[CaseRecord]) -> None:
         started = self._clock()
-        self._source.add_block(record)
-        self._block_seconds[record] = self._clock() - started - record.planning_seconds
-        record.planning_seconds = 0
+        if len(batch) > 1:
+            self._source.add_shared_block(batch)
+        else:
+            self._source.add_block(batch[0])
+        for record in batch:
+            self._block_seconds[record] = self._clock() - started - record.planning_seconds
+            record.planning_seconds = 0
 
     def _in_order(self, records: Sequence[CaseRecord]) -> list[CaseRecord]:
         """Cases that share processes can affect each other, so their order is shuffled."""
@@ -132,6 +142,18 @@ class Scheduler:
         sharing = [record for record in ready if self._source.shares_processes(record.case)]
         self._chance.shuffle(sharing)
         return [*sharing, *(record for record in ready if not self._source.shares_processes(record.case))]
+
+
+def _batches(order: Sequence[CaseRecord]) -> list[tuple[int, list[CaseRecord]]]:
+    """Cases that share a server join the first of them. With each batch, the number of cases before it."""
+    batches: dict[Hashable, list[CaseRecord]] = defaultdict(list)
+    for record in order:
+        batches[record.case.server_key or record].append(record)
+    return list(zip(accumulate(map(len, batches.values()), initial=0), batches.values(), strict=False))
+
+
+def _named(batch: Sequence[CaseRecord]) -> str:
+    return batch[0].case.name + (f" and {len(batch) - 1} more on its server" if len(batch) > 1 else "")
 
 
 def _parts(records: Sequence[CaseRecord]) -> list[CaseRecord]:

@@ -14,6 +14,7 @@ from perfwatch.measure.processes import TrialError
 from perfwatch.measure.progress import Progress
 from perfwatch.measure.records import CaseRecord
 from perfwatch.measure.rig import Rig
+from perfwatch.measure.server_rig import ServerRig
 from perfwatch.measure.sides import Checkout, Side, with_suite
 from perfwatch.model.fields import CaseKey
 from perfwatch.model.run import Role
@@ -34,24 +35,26 @@ class Session:
     def base_suite(self) -> Suite:
         return discover(self.launcher, self.own_base) if self.own_base else Suite([], {})
 
-    def rig(self) -> Rig:
+    def rig(self) -> ServerRig:
         self.launcher.start_servers()
-        return Rig(self.launcher, self.sides, self.machine)
+        return ServerRig(self.launcher, self.sides, self.machine)
 
     def fails_in_base_suite(self, record: CaseRecord) -> bool:
         """Tells a case that was broken already from one that the head's edit to the suite broke."""
         assert self.own_base is not None
         if record.fails_only_among_others:
             return True
-        rig, declared = Rig(self.launcher, {"base": self.own_base}, self.machine), record.case.declared
+        rig, declared = ServerRig(self.launcher, {"base": self.own_base}, self.machine), record.case.declared
         if declared.command:
             if declared.key not in self._failing:
                 self._failing[declared.key] = _failing_cases(rig, declared)
             return not self._failing[declared.key].isdisjoint({declared.key, record.case.key})
         try:
-            rig.try_once(record.case, "base")
+            (rig.try_server if declared.server else rig.try_once)(declared, "base")
         except TrialError as error:
             return error.cause != "skip"
+        except VoidedError:  # it failed on the base with the head's suite, and nothing says otherwise
+            return True
         return False
 
 

@@ -1,0 +1,154 @@
+"""A rig that can also measure model servers: one alive at a time, each start serving many cases."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+
+from perfwatch.measure import rig
+from perfwatch.measure.cases import Case, Wrapped
+from perfwatch.measure.execution import unmet_needs
+from perfwatch.measure.health import VoidedError
+from perfwatch.measure.launcher import Launcher
+from perfwatch.measure.machine import Machine
+from perfwatch.measure.plan import PROCESSES_PER_BLOCK, Slot, balanced_order
+from perfwatch.measure.processes import TrialError
+from perfwatch.measure.records import CaseRecord
+from perfwatch.measure.server_block import ServerBlock
+from perfwatch.measure.server_start import ServerStart, UncountedError
+from perfwatch.measure.sides import Side
+from perfwatch.model.run import Role
+
+# Another program can take a free port in the minutes before the server binds it.
+_PORT_TAKEN = re.compile(r"address already in use|couldn't bind", re.IGNORECASE)
+
+
+class ServerRig(rig.Rig):
+    _start_class = ServerStart
+
+    def __init__(self, launcher: Launcher, sides: Mapping[Role, Side], machine: Machine) -> None:
+        super().__init__(launcher, sides, machine)
+        self._unstartable: dict[tuple[Role, str], TrialError] = {}  # by launch: each case need not find out
+
+    def add_block(self, record: CaseRecord) -> None:
+        if record.case.server:
+            self.add_shared_block([record])
+        else:
+            super().add_block(record)
+
+    def add_shared_block(self, records: Sequence[CaseRecord]) -> None:
+        """For cases with one `server_key`. A voided start is repeated alone, as each may take minutes."""
+        block = ServerBlock(records)
+        for record in records:
+            self._skip_where_unfit(record)
+        # Each order is used on both sides, so that what one case does to the next cancels.
+        orders = [self._chance.sample(records, len(records)) for _ in range(PROCESSES_PER_BLOCK)]
+        slots = [(role, number) for role in records[0].sides for number in range(PROCESSES_PER_BLOCK)]
+        for slot in balanced_order(slots, self._chance):
+            waiting = deque(record for record in orders[slot[1]] if block.wants(record, slot[0]))
+            while waiting:
+                try:
+                    self._serve(waiting, slot, block)
+                except VoidedError as void:
+                    if not self._may_repeat(block, waiting[0], void):
+                        return
+        block.finish()
+
+    def try_server(self, case: Case, role: Role) -> None:
+        """Raises TrialError if the case cannot run on that side, or VoidedError."""
+        with self._server_start(case, (role, 0)) as start, suppress(UncountedError):
+            start.prepare(case)
+            start.start()
+            start.measure()
+            start.release()
+
+    def _skip_where_unfit(self, record: CaseRecord) -> None:
+        """Its needs are asked of the driver, as a wrapped command's are."""
+        assert record.case.server is not None
+        card = record.case.server.model_dump(include={"capability", "memory_gb"})
+        command = Wrapped(name=None, unit=None, file=None, gate=[], **card)
+        for role in record.running:
+            case = record.case.model_copy(update={"command": command})
+            if unmet := unmet_needs(case, self._sides[role], self._machine):
+                record.sides[role].end("skipped", unmet)
+
+    def _may_repeat(self, block: ServerBlock, record: CaseRecord, void: VoidedError) -> bool:
+        block.voided += 1
+        record.notes.append(f"trials were voided, as {void}")
+        if block.voided < rig.VOIDED_ATTEMPTS:
+            time.sleep(rig.VOIDED_PAUSE)
+            return True
+        for each in block.records:
+            each.exhausted = True
+            each.end_unmeasured(f"voided {block.voided} times: {void}")
+        return False
+
+    def _serve(self, waiting: deque[CaseRecord], slot: Slot, block: ServerBlock) -> None:
+        """Takes cases from the front for as long as one server lasts. The rest are left for a new one."""
+        start = None
+        try:
+            with self._server_start(waiting[0].case, slot) as start:
+                while waiting and self._take_trial(start, waiting[0], slot[0], block):
+                    waiting.popleft()
+        except TrialError as error:
+            if not self._earns_second_try(waiting[0], slot, block, start, error):
+                self._give_up(waiting.popleft(), block, start, error)
+
+    def _take_trial(self, start: ServerStart, record: CaseRecord, role: Role, block: ServerBlock) -> bool:
+        """False if, with this side's code, the case needs another server than the one that is running."""
+        try:
+            launch = start.prepare(record.case).launch
+            if start.launch is None:
+                if error := self._unstartable.get((role, launch)):
+                    raise error
+                start.start()
+            trial = start.measure() if start.launch == launch else None
+        except UncountedError as error:
+            start.release()
+            record.sides[role].end("unavailable", str(error))
+            return True
+        except TrialError as error:
+            if error.cause != "skip":
+                raise
+            self._end_side(record, error)
+            return True
+        start.release()
+        if trial:
+            block.add(record, role, trial)
+            self.saw_project_code = True  # what another process imports cannot be seen
+        return trial is not None
+
+    def _earns_second_try(
+        self, record: CaseRecord, slot: Slot, block: ServerBlock, start: ServerStart | None, error: TrialError
+    ) -> bool:
+        """If it has run before, or the fault may be an earlier case's or the port's."""
+        role = slot[0]
+        if (record, slot) in block.retried or error in self._unstartable.values():
+            return False
+        followed_others = start is not None and start.cases_begun > 1
+        lost_its_port = bool(_PORT_TAKEN.search(error.reason))
+        if not (block.has_run(record, role) or followed_others or lost_its_port):
+            return False
+        block.retried.add((record, slot))
+        record.notes.append(f"a server was started again, after the {role} had this: {error.reason}")
+        if role == "head" and not lost_its_port:
+            record.passing_failure = error.reason
+        return True
+
+    def _give_up(
+        self, record: CaseRecord, block: ServerBlock, start: ServerStart | None, error: TrialError
+    ) -> None:
+        has_run = block.has_run(record, error.role)
+        self._end_side(record, error)
+        if has_run and error.role == "base" and "head" in record.running:  # the case is not new
+            record.sides["base"].end("unavailable", f"the base ran, then failed: {error.reason}")
+        if start and start.attempted_launch and start.launch is None:
+            self._unstartable[error.role, start.attempted_launch] = error
+
+    @contextmanager
+    def _server_start(self, case: Case, slot: Slot) -> Iterator[ServerStart]:
+        with self._group(case, [slot], shared=False) as group:
+            worker, side = group.workers[slot], self._side_in(slot)
+            with closing(self._start_class(worker, side, self._machine, lambda: self._watch(case))) as start:
+                yield start

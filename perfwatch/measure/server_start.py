@@ -1,0 +1,216 @@
+"""One start of a model server: leads its worker from case to case, watches the card, and ends it all."""
+
+import re
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+from pydantic import BaseModel, Field, ValidationError
+
+from perfwatch.analysis.energy import UnusableWindowError
+from perfwatch.bench.imports import Layout
+from perfwatch.bench.prompts import without_quotations
+from perfwatch.errors import describe_problems
+from perfwatch.measure import metrics
+from perfwatch.measure.cases import IMPORT_TIMEOUT, Case
+from perfwatch.measure.gpu import NoCounterError
+from perfwatch.measure.health import Watch
+from perfwatch.measure.logs import tail
+from perfwatch.measure.machine import Machine
+from perfwatch.measure.power import READ_PAUSE, EnergyLog
+from perfwatch.measure.processes import TrialError, Worker
+from perfwatch.measure.server_calls import ServedTrial, ServerCall, energy_readings, readings_of
+from perfwatch.measure.sides import Side
+
+WATCH_SECONDS = 0.25
+STEP_TIMEOUT = 600
+STOP_SECONDS = 15  # to give up shared memory or a container
+STOP_SECONDS_UNDER_LOAD = 1  # a server waits for its open requests, and those would keep coming
+DYING_SECONDS = 60  # a killed process may take this long to give back a GPU's memory
+MOST_LOGGED_BYTES = 2**30
+LAST_LINES = 5
+_EXCEPTION = re.compile(r"\b(\w*(?:Error|Exception)|error|ERROR): (.+)")
+
+Reply = TypeVar("Reply", bound=BaseModel)
+
+
+class UncountedError(Exception):
+    """The server works, but does not say what measuring needs to know."""
+
+
+class Prepared(BaseModel):
+    launch: str  # as this side's code makes it, which need not be as the head's does
+    calls: int = Field(ge=1, le=1000)
+    is_paced: bool
+    due_seconds: float = Field(ge=0, allow_inf_nan=False)  # of its last request
+
+
+class ServerStart:
+    """Every method raises TrialError if measured code fails, and VoidedError if the machine does."""
+
+    traces: Path | None = None  # where a server that is started for profiling writes
+
+    def __init__(self, worker: Worker, side: Side, machine: Machine, watch: Callable[[], Watch]) -> None:
+        self.launch: str | None = None  # once the server is healthy
+        self.attempted_launch: str | None = None
+        self.cases_begun = 0
+        self._worker, self._side, self._machine, self._new_watch = worker, side, machine, watch
+        self._watch, self._watched_at = watch(), 0.0
+        self._log = worker.folder / ".server.log"
+        self._log.touch()
+        self._is_mid_step = False
+        self._processes: set[psutil.Process] = set()
+
+    def prepare(self, case: Case) -> Prepared:
+        """Sets the case up. It needs no server for that, so one that skips itself starts none."""
+        self._case = case
+        self._timeout = case.timeout or max(STEP_TIMEOUT, self._side.checkout.config.timeout)
+        self._worker.ask("load", "while being imported", IMPORT_TIMEOUT, module=case.module)
+        identity = {"module": case.module, "benchmark": case.benchmark, "params": case.params}
+        reply = self._worker.ask("prepare", "in set-up", self._timeout, **identity, copies=1, verify=False)
+        self._prepared = self._validated(Prepared, reply)
+        return self._prepared
+
+    def start(self) -> None:
+        assert self._case.server is not None
+        self.attempted_launch = self._prepared.launch
+        self._worker.uses_gpu |= self._case.gpus > 0
+        paths = {"log": str(self._log), "traces": self.traces and str(self.traces)}
+        reply = self._ask(
+            "start_server", "while the server started", self._case.server.start_timeout, **paths
+        )
+        self.launch, self._startup_seconds = self._prepared.launch, float(reply["seconds"])
+
+    def measure(self) -> ServedTrial:
+        """Raises UncountedError too."""
+        case, prepared = self._case, self._prepared
+        self.cases_begun += 1
+        self._warmed = self._ask(
+            "warm_up_server", "while warming up", self._timeout, name=case.name, is_short=bool(self.traces)
+        )
+        self._watch = self._new_watch()  # the clocks under this load, not those while the server started
+        energy = (
+            EnergyLog(self._machine.cards_for(case.gpus)) if case.energy and self._worker.uses_gpu else None
+        )
+        calls = [self._call("while serving", energy) for _ in range(prepared.calls)]
+        readings = readings_of(case, calls, self._startup_seconds, prepared.is_paced)
+        trial = ServedTrial(readings, self._watch.telemetry(self._worker, steady=None), calls)
+        trial = replace(trial, unavailable=metrics.lacking_values(case, readings))
+        if case.energy and (why_not := self._add_energy(trial, energy)):
+            trial.unavailable[metrics.energy_metric(case)] = why_not
+        return trial
+
+    def release(self) -> None:
+        self._worker.ask("release", "in teardown", self._timeout)
+
+    def close(self) -> None:
+        """Returns once its processes have gone, since the next server needs their memory."""
+        self._note_processes()
+        grace = STOP_SECONDS_UNDER_LOAD if self._is_mid_step else STOP_SECONDS
+        for end, seconds in ((psutil.Process.terminate, grace), (psutil.Process.kill, DYING_SECONDS)):
+            for process in self._processes:
+                with suppress(psutil.Error):
+                    end(process)
+            _wait_for(self._processes, seconds)
+            self._note_processes()
+
+    def _call(self, doing: str, energy: EnergyLog | None = None, **arguments: str) -> ServerCall:
+        timeout = self._timeout + self._prepared.due_seconds
+        return self._validated(ServerCall, self._ask("call_server", doing, timeout, energy, **arguments))
+
+    def _add_energy(self, trial: ServedTrial, energy: EnergyLog | None) -> str | None:
+        """Or says why there is none."""
+        if self._machine.gpu is None:
+            return f"no GPU: {self._machine.why_no_gpu}"
+        if energy is None:
+            return "the server was not seen on the GPU; if it uses one, declare `needs`"
+        try:
+            watts = [energy.watts(call.started, call.ended) for call in trial.calls]
+        except NoCounterError as error:
+            return str(error)
+        except UnusableWindowError as error:
+            is_brief = min(call.seconds for call in trial.calls) < 1
+            return f"{error}{'; give the load more requests' * is_brief}"
+        trial.readings.update(energy_readings(self._case, trial.calls, watts))
+        return None
+
+    def _ask(
+        self,
+        request: str,
+        doing: str,
+        timeout: float,
+        energy: EnergyLog | None = None,
+        /,
+        **arguments: object,
+    ) -> dict[str, Any]:
+        def poll() -> None:
+            if energy:
+                energy.poll()
+            if time.monotonic() - self._watched_at >= WATCH_SECONDS:
+                self._look()
+
+        poll()
+        self._is_mid_step = True
+        self._worker.send(request, **arguments)
+        try:
+            reply = self._worker.receive(doing, timeout, poll, READ_PAUSE if energy else WATCH_SECONDS)
+        except TrialError as error:
+            self._is_mid_step = False
+            raise self._explained(error) from None
+        self._is_mid_step = False
+        self._look()
+        self._note_processes()
+        if "unavailable" in reply:
+            raise UncountedError(reply["unavailable"])
+        return reply
+
+    def _look(self) -> None:
+        self._watch.during_command(self._worker)
+        self._watched_at = time.monotonic()
+        if self.launch is None:  # a timeout would kill them before they were noted
+            self._note_processes()
+        if self._log.stat().st_size > MOST_LOGGED_BYTES:
+            reason = f"the server logged more than {MOST_LOGGED_BYTES / 2**20:,.0f} MiB"
+            raise TrialError(self._worker.role, "exception", reason)
+
+    def _note_processes(self) -> None:
+        for pid in self._worker.descendants():
+            with suppress(psutil.Error):
+                self._processes.add(psutil.Process(pid))
+
+    def _validated(self, model: type[Reply], reply: dict[str, Any]) -> Reply:
+        try:
+            return model.model_validate(reply)
+        except ValidationError as error:
+            reason = f"its report is not valid: {describe_problems(error.errors())}"
+            raise TrialError(self._worker.role, "exception", reason) from None
+
+    def _explained(self, error: TrialError) -> TrialError:
+        """After a request, the log may hold its text. Then only an error's opening is taken."""
+        said = ""
+        if self.launch is None:
+            said = tail(self._log, LAST_LINES)
+        elif found := _EXCEPTION.findall(tail(self._log, lines=200)):
+            said = f"{found[-1][0]}: {without_quotations(found[-1][1])}"
+        portable = Layout.from_message(self._side.layout).portable
+        return TrialError(error.role, error.cause, portable(f"{error.reason}\n{said}".strip()))
+
+
+def _wait_for(processes: Collection[psutil.Process], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(_holds_resources, processes)) and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+def _holds_resources(process: psutil.Process) -> bool:
+    """A process shows as a zombie once its first thread has ended."""
+    try:
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    except psutil.Error:
+        return False
