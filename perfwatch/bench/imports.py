@@ -30,6 +30,7 @@ class Layout:
     off_path: dict[str, str]  # packages that the tree has outside its roots, and their folders
     is_in_image: bool = False  # the measured code is an image's, and the tree brings only the suite
     programs: str | None = None  # a wheel's scripts
+    built: str | None = None  # the tree of a build that this side shares with other commits
 
     @classmethod
     def from_message(cls, message: dict[str, Any]) -> Layout:
@@ -43,10 +44,12 @@ class Layout:
             off_path=message["off_path"],
             is_in_image=message["is_in_image"],
             programs=message["programs"],
+            built=message["built"],
         )
 
     def portable(self, text: str) -> str:
         """Without the paths that differ from side to side."""
+        text = text.replace(f"{self.built}/", "") if self.built else text
         return text.replace(self.suite.name, self.package).replace(f"{self.tree}/", "")
 
     def is_foreign(self, location: str) -> bool:

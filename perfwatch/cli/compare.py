@@ -13,8 +13,8 @@ def compare(
         str | None,
         typer.Argument(
             metavar="BASE",
-            help="A revision, or A...B to start from the merge base. With a flag for one side it may be left "
-            "out, and both sides are then the working tree.",
+            help="A revision, or A...B to start from the merge base. With a --base-* or --head-* flag "
+            "it may be left out, and both sides are then the working tree.",
         ),
     ] = None,
     head: Annotated[

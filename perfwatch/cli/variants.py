@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,16 +14,17 @@ if TYPE_CHECKING:
 
 MOST_VARIABLES = 100
 
-
-def _option(metavar: str, meaning: str) -> Any:
-    return typer.Option(metavar=metavar, help=meaning, rich_help_panel="For one side only")
-
-
-Python = Annotated[str | None, _option("PATH", "Its interpreter.")]
-Env = Annotated[list[str] | None, _option("NAME=VALUE", "A variable for its benchmarks, not for its build.")]
-Args = Annotated[list[str] | None, _option("WORDS", "Appended to its commands and servers.")]
-Build = Annotated[str | None, _option("COMMAND", "Its build command.")]
-Wrapper = Annotated[str | None, _option("COMMAND", "What it runs in, such as a container.")]
+Python = Annotated[str | None, typer.Option(metavar="PATH", help="This side's interpreter.")]
+Env = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="A variable for this side's benchmarks.")
+]
+Args = Annotated[
+    list[str] | None, typer.Option(metavar="WORDS", help="Appended to this side's commands and servers.")
+]
+Build = Annotated[str | None, typer.Option(metavar="COMMAND", help="This side's build command.")]
+Wrapper = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="What this side runs in, such as a container.")
+]
 
 
 def variant_of(

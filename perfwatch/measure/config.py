@@ -16,6 +16,7 @@ from perfwatch.errors import PerfwatchError, describe_problems
 from perfwatch.measure.git import Revision
 from perfwatch.measure.globs import check_glob
 from perfwatch.measure.prebuilt import placeholders_in
+from perfwatch.measure.wrappers import WRAPPER_VARIABLE
 from perfwatch.model.fields import Document, Name
 
 LARGEST_FILE = 2**20
@@ -141,6 +142,13 @@ class ProjectConfig(Document):
     tolerance: Share | None = None
     cases: list[CaseSettings] = []
     pull_requests: PullRequestSettings = PullRequestSettings()
+
+    @field_validator("env")
+    @classmethod
+    def _leaves_ours_alone(cls, env: dict[str, str]) -> dict[str, str]:
+        if WRAPPER_VARIABLE in env:
+            raise ValueError(f"perfwatch sets {WRAPPER_VARIABLE} itself; use the key `wrapper`")
+        return env
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -120,18 +120,18 @@ class Side:
     @property
     def layout(self) -> dict[str, Any]:
         """The fields of bench.imports.Layout."""
+        checkout = self.checkout
         return {
-            "tree": str(self.checkout.tree),
+            "tree": str(checkout.tree),
             "package": self.package,
             "suite": str(self.suite),
-            "roots": [str(root) for root in self.checkout.import_roots],
-            "installed": self.checkout.is_installed,
+            "roots": [str(root) for root in checkout.import_roots],
+            "installed": checkout.is_installed,
             "foreign": [str(folder) for folder in self.foreign],
-            "off_path": self.checkout.packages_off_path,
-            "is_in_image": self.checkout.config.is_in_image,
-            "programs": str(self.checkout.tree / WHEEL_FOLDER / "bin")
-            if self.checkout.config.wheel
-            else None,
+            "off_path": checkout.packages_off_path,
+            "is_in_image": checkout.config.is_in_image,
+            "programs": str(checkout.tree / WHEEL_FOLDER / "bin") if checkout.config.wheel else None,
+            "built": str(checkout.shared_build.tree) if checkout.shared_build else None,
         }
 
     def has_suite_of(self, other: "Side | None") -> bool:

@@ -92,6 +92,8 @@ def blind_spots(checkouts: Mapping[Role, Checkout], cases: Sequence[Case]) -> It
     if unbuilt := _undeclared_edits(base, head):
         more = f" and {len(unbuilt) - 1:,} more" if unbuilt[1:] else ""
         yield f"Changed, but not among build_inputs, so not built: {unbuilt[0]}{more}."
+    if _is_prebuilt(base) != _is_prebuilt(head):
+        yield "Only one side is prebuilt, so a change may come from the compiler or its options."
     if base.variant.env != head.variant.env and head.config.build:
         yield "The sides' variables reached the benchmarks, and not the build; --head-build varies that."
     if base.variant.arguments != head.variant.arguments and not _may_take_arguments(head, cases):
@@ -99,6 +101,10 @@ def blind_spots(checkouts: Mapping[Role, Checkout], cases: Sequence[Case]) -> It
     is_same_code = (base.revision.sha, base.revision.dirty) == (head.revision.sha, head.revision.dirty)
     if (base.variant or head.variant) and not is_same_code:
         yield "The sides differ in their code too, so a change may come from either."
+
+
+def _is_prebuilt(checkout: Checkout) -> bool:
+    return bool(checkout.config.wheel) or checkout.config.is_in_image
 
 
 def _undeclared_edits(base: Checkout, head: Checkout) -> list[str]:

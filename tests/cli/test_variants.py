@@ -1,13 +1,17 @@
 """Two sides of one commit."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from perfwatch.bench.arguments import ARGUMENTS_VARIABLE
 from perfwatch.bench.failures import CaseError
 from perfwatch.bench.wrapping import with_arguments
-from tests.fixtures.builds import interpreter_with, metadata
+from perfwatch.measure.config import ProjectConfig
+from perfwatch.measure.variants import Variant
+from perfwatch.tracking.differences import blind_spots
+from tests.fixtures.builds import checked_out, interpreter_with, metadata
 from tests.fixtures.project import TRACK_COST
 from tests.fixtures.wrapped import ONE_SERVER
 
@@ -20,14 +24,17 @@ def values(printed):
     return {row["benchmark"]: pytest.approx((row["base"], row["head"])) for row in printed["results"]}
 
 
-def test_interpreters_are_compared_and_their_packages_listed(project, tmp_path):
+def test_interpreters_and_builds_are_compared_and_packages_listed(project, tmp_path):
     project.commit({"benchmarks/b.py": TRACK_COST, "perfwatch.toml": ONE_SERVER})
     for name, cost, more in (("old", 1, metadata("dropped", 5)), ("new", 2, {})):
         files = {"engine.py": f"COST = {cost}"} | metadata("triton", f"3.{cost}") | metadata("same", 1)
         interpreter_with(tmp_path / name, files | more)
     flags = "--base-python", "../old/bin/python", "--head-python", "../new/bin/python"
+    flags += "--head-build", "echo 'COST = 3' > engine.py"
     lines = project.perfwatch("compare", *flags, exits=1).stdout.splitlines()
     assert lines[3].startswith("with  interpreter: ")
+    assert lines[4] == "with  build: (none) → echo 'COST = 3' > engine.py"
+    assert "+200%" in "".join(lines)
     assert "with  triton 3.1 → 3.2, dropped 5 → (absent)" in lines
 
 
@@ -38,7 +45,8 @@ def test_variables_and_arguments_reach_one_side_and_no_secret_or_history_is_stor
         from perfwatch.bench.arguments import arguments
 
         def track_variable(): return int(os.environ["BLOCK"])
-        def track_arguments(): return 1 + len(arguments())
+        @bench.command(unit="s")
+        def track_arguments(): return ["sh", "-c", 'echo name,value; echo gemm,$(($# + 1)); : "$@"']
         def track_leak(): raise RuntimeError(f"{os.environ.get('HF_TOKEN')} {arguments()}")
     """
     built = tmp_path / "built"
@@ -55,7 +63,8 @@ def test_variables_and_arguments_reach_one_side_and_no_secret_or_history_is_stor
     printed = project.json("compare", *flags, exits=1)
 
     found = values(printed)
-    assert (found["b.track_variable"], found["b.track_arguments"]) == ((16, 32), (1, 4))
+    assert found["b.track_variable"] == (16, 32)
+    assert (1, 4) in found.values()
     assert built.read_text() == "16\n"
     assert [(each["kind"], each["name"], each["base"], each["head"]) for each in printed["varied"]] == [
         ("env", "BLOCK", "16", "32"),
@@ -70,28 +79,20 @@ def test_variables_and_arguments_reach_one_side_and_no_secret_or_history_is_stor
     assert {(run["purpose"], run["dirty"]) for run in runs} == {("pull_request", True)}
 
 
-def test_builds_are_compared_and_arguments_that_nothing_takes_are_pointed_out(project):
-    project.commit(
-        {"benchmarks/b.py": TRACK_COST, "perfwatch.toml": f'{ONE_SERVER}build = "echo COST=2 > engine.py"'}
-    )
-    project.commit({})
-    printed = project.json("compare", "HEAD~", "--head-build", "echo COST=1 > engine.py", "--head-args=-O3")
-    assert values(printed) == {"b.track_cost": (2, 1)}
-    assert [note[:24] for note in printed["notes"]] == [
-        "No case seems to take th",
-        "The sides differ in thei",
-    ]
-
-
-def test_a_wrapped_command_gets_its_sides_arguments(project):
-    suite = """
-        from perfwatch import bench
-        @bench.command(unit="s")
-        def track_tool(): return ["sh", "-c", 'echo name,value; echo gemm,$(($# + 1)); : "$@"']
-    """
-    project.commit({"benchmarks/b.py": suite, "perfwatch.toml": ONE_SERVER})
-    printed = project.json("compare", "--base-args", "one", "--head-args", "one 'and two'", exits=1)
-    assert (2, 3) in values(printed).values()
+def test_differences_that_may_not_have_been_measured_are_pointed_out(project):
+    project.commit({"benchmarks/b.py": TRACK_COST, "ops/new.cu": "", "ops/old.cu": ""})
+    project.commit({"ops/new.cu": "// faster", "csrc/built.cu": ""})
+    flags = {"build": "true", "build_inputs": ["csrc/"]}
+    with checked_out(project, "HEAD~", **flags) as base, checked_out(project, **flags) as head:
+        varied = replace(head, variant=Variant(arguments=["-O3"]))
+        assert list(blind_spots({"base": base, "head": varied}, [])) == [
+            "Changed, but not among build_inputs, so not built: ops/new.cu.",
+            "No case seems to take the arguments: only commands, servers and bench.arguments() do.",
+            "The sides differ in their code too, so a change may come from either.",
+        ]
+        prebuilt = replace(head, config=ProjectConfig(wheel="{sha}.whl"))
+        (note,) = blind_spots({"base": head, "head": prebuilt}, [])
+        assert note.startswith("Only one side is prebuilt")
 
 
 def test_a_shell_that_would_drop_the_arguments_fails(monkeypatch):

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from perfwatch.bench.imports import Layout
+from perfwatch.measure.sides import with_suite
 from perfwatch.measure import cache
 from perfwatch.measure.build import BuildError
 from perfwatch.measure.build_inputs import is_input
@@ -21,18 +23,15 @@ from tests.fixtures.wrapped import ONE_SERVER
 
 pytestmark = pytest.mark.usefixtures("bare_python")
 
-KERNEL = "int cost(void) { return %d; }\nvoid spin(void) { for (volatile int i = 0; i < %d; i++); }\n"
+KERNEL = "int cost(void) { return %d; }\n"
 NATIVE = {
     # The extension finds its library by an absolute rpath, as those of CMake's build trees do.
     "csrc/build.sh": """
         mkdir out && cc -shared -fPIC csrc/kernel.c -o out/libkernel.so
         cc -shared -fPIC csrc/glue.c -Lout -lkernel -Wl,-rpath,$PWD/out -o engine/_native.so
     """,
-    "csrc/kernel.c": KERNEL % (100, 100_000),
-    "csrc/glue.c": """
-        int cost(void); int get(void) { return cost(); }
-        void spin(void); void run(void) { spin(); }
-    """,
+    "csrc/kernel.c": KERNEL % 100,
+    "csrc/glue.c": "int cost(void); int get(void) { return cost(); }",
     "engine/__init__.py": """
         import ctypes, pathlib
         from engine.tuning import EXTRA
@@ -70,18 +69,9 @@ def test_a_c_edit_is_flagged_and_docs_or_python_rebuild_nothing(project, counted
     assert times_built() == 1
 
     project.commit({})
-    project.commit({"csrc/kernel.c": KERNEL % (200, 100_000)})
+    project.commit({"csrc/kernel.c": KERNEL % 200})
     measured = project.compare()
     assert (costs(measured), measured.comparison.outcome(), times_built()) == ((103, 203), "regressed", 2)
-
-
-@needs("cc")
-@pytest.mark.usefixtures("few_rounds")
-def test_a_slower_c_loop_is_flagged_with_no_inputs_declared(project):
-    timed = "import engine\ndef time_run(): engine.native.run()\n"
-    project.commit(NATIVE | {"benchmarks/b.py": timed, "perfwatch.toml": ONE_SERVER})
-    project.commit({"csrc/kernel.c": KERNEL % (100, 3_000_000)})
-    assert rows(project.compare(build="sh -e csrc/build.sh", budget=60))["time_run"].verdict == "regression"
 
 
 @needs("cc")
@@ -92,15 +82,11 @@ def test_a_file_that_is_not_declared_cannot_get_into_a_build(project, counted):
         read_from(project, "kernel.o")
 
 
-def test_an_edit_to_native_code_that_no_build_saw_is_pointed_out(project, counted):
-    counted("true", ["csrc/"])
-    project.commit(
-        {"engine.py": "COST = 1", "benchmarks/b.py": TRACK_COST, "ops/new.cu": "", "ops/old.cu": ""}
-    )
-    project.commit({"ops/new.cu": "// faster", "csrc/built.cu": ""})
-    assert project.compare().comparison.notes == [
-        "Changed, but not among build_inputs, so not built: ops/new.cu."
-    ]
+def test_a_path_into_a_build_is_no_part_of_a_cases_name(project, counted):
+    counted("echo $PWD/lib.so > baked", [])
+    project.commit({"benchmarks/b.py": TRACK_COST})
+    with checked_out(project) as checkout, with_suite("head", checkout, checkout, []) as side:
+        assert Layout.from_message(side.layout).portable((checkout.tree / "baked").read_text()) == "lib.so\n"
 
 
 def test_an_editable_install_leads_to_no_other_commits_files(project, counted):

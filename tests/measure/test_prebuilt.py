@@ -219,6 +219,7 @@ def test_a_bisection_goes_round_a_commit_with_no_image(project, tmp_path):
         ({"wheel": "{sha}/*.whl", "build": "make"}, "not both"),
         ({"wrapper": "docker run engine:{commit}"}, "{commit} stands for nothing"),
         ({"wrapper": "docker run 'engine"}, "No closing quotation"),
+        ({"env": {"PERFWATCH_WRAPPER": "docker run"}}, "use the key `wrapper`"),
         ({"build_inputs": ["../other"]}, "a path in the repository"),
     ],
 )
