@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-
-if sys.path and __file__.startswith(sys.path[0]):
-    del sys.path[0]
-
 import json
 import os
+import sys
 from pathlib import Path
 
 

@@ -117,7 +117,7 @@ def _undeclared_edits(base: Checkout, head: Checkout) -> list[str]:
 
 def _may_take_arguments(head: Checkout, cases: Sequence[Case]) -> bool:
     suite = (head.tree / (head.suite_folder or ".")).rglob("*.py")
-    return any(case.command for case in cases) or any(
+    return any(case.command or case.server for case in cases) or any(
         b"arguments" in file.read_bytes() for file in suite if file.is_file()
     )
 

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from perfwatch.bench.imports import Layout
-from perfwatch.measure.sides import with_suite
 from perfwatch.measure import cache
 from perfwatch.measure.build import BuildError
 from perfwatch.measure.build_inputs import is_input
 from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.machine import Machine
+from perfwatch.measure.sides import with_suite
 from perfwatch.settings import Settings
 from perfwatch.tracking.choices import Choices
 from tests.fixtures.builds import checked_out, costs, needs, printed_by, read_from, write_wheel
