@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from perfwatch.measure.plan import Slot
 from perfwatch.measure.records import HEAD_CANNOT_RUN, CaseRecord, SideRecord, Trial
 from perfwatch.measure.server_calls import ServedTrial, ServerCall, Tally
 from perfwatch.model.run import Role
 
+WORK_DONE = ("success_rate", "output_length")
 BUSY_CLIENT = 0.5  # of a call's time; beyond it, replies begin to wait for one another
 CLIENT_WAS_BUSY = "the client was busy reading for over half of a call, so times may be partly its own"
 
@@ -39,7 +41,9 @@ class ServerBlock:
                 record.sides[role].blocks.append(self._trials[record, role])
             _note_mishaps(record)
             if "base" in record.running:
-                record.passing_failure = _shortfall(record) or record.passing_failure
+                shortfall = _shortfall(record)
+                record.passing_failure = shortfall or record.passing_failure
+                _let_work_gate(record, bool(shortfall))
 
 
 def _calls(side: SideRecord) -> list[ServerCall]:
@@ -55,6 +59,15 @@ def _note_mishaps(record: CaseRecord) -> None:
         if any(call.reading_share > BUSY_CLIENT for call in calls):
             notes.append(CLIENT_WAS_BUSY)
     record.notes += [note for note in dict.fromkeys(notes) if note not in record.notes]
+
+
+def _let_work_gate(record: CaseRecord, gating: bool) -> None:
+    """Where both sides did the same, that must not count as a verdict beside an inconclusive throughput."""
+    for trial in (trial for side in record.sides.values() for trial in side.trials):
+        readings = dict(trial.readings)
+        trial.readings.clear()
+        for metric, samples in readings.items():
+            trial.readings[replace(metric, gating=gating) if metric.name in WORK_DONE else metric] = samples
 
 
 def _shortfall(record: CaseRecord) -> str | None:

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 
+from perfwatch.bench.needs import Card, Needs
 from perfwatch.measure import rig
-from perfwatch.measure.cases import Case, Wrapped
-from perfwatch.measure.execution import unmet_needs
+from perfwatch.measure.cases import Case
 from perfwatch.measure.health import VoidedError
 from perfwatch.measure.launcher import Launcher
 from perfwatch.measure.machine import Machine
@@ -41,7 +41,7 @@ class ServerRig(rig.Rig):
         """For cases with one `server_key`. A voided start is repeated alone, as each may take minutes."""
         block = ServerBlock(records)
         for record in records:
-            self._skip_where_unfit(record)
+            self._skip_if_unfit(record)
         # Each order is used on both sides, so that what one case does to the next cancels.
         orders = [self._chance.sample(records, len(records)) for _ in range(PROCESSES_PER_BLOCK)]
         slots = [(role, number) for role in records[0].sides for number in range(PROCESSES_PER_BLOCK)]
@@ -63,14 +63,15 @@ class ServerRig(rig.Rig):
             start.measure()
             start.release()
 
-    def _skip_where_unfit(self, record: CaseRecord) -> None:
-        """Its needs are asked of the driver, as a wrapped command's are."""
-        assert record.case.server is not None
-        card = record.case.server.model_dump(include={"capability", "memory_gb"})
-        command = Wrapped(name=None, unit=None, file=None, gate=[], **card)
-        for role in record.running:
-            case = record.case.model_copy(update={"command": command})
-            if unmet := unmet_needs(case, self._sides[role], self._machine):
+    def _skip_if_unfit(self, record: CaseRecord) -> None:
+        """Asked of the driver, since the interpreter of a project in C++ has no torch."""
+        case, cards = record.case, self._machine.cards_for(1)
+        assert case.server is not None
+        needs = Needs(case.gpus, case.server.capability, case.server.memory_gb)
+        if case.gpus and (
+            unmet := needs.unmet_by(len(self._machine.gpus), lambda: cards.first if cards else Card())
+        ):
+            for role in record.running:
                 record.sides[role].end("skipped", unmet)
 
     def _may_repeat(self, block: ServerBlock, record: CaseRecord, void: VoidedError) -> bool:

@@ -92,7 +92,8 @@ class ServerStart:
         self._warmed = self._ask(
             "warm_up_server", "while warming up", self._timeout, name=case.name, is_short=bool(self.traces)
         )
-        self._watch = self._new_watch()  # the clocks under this load, not those while the server started
+        # Telemetry is of this load, and not of the time in which the server started.
+        self._watch, self._watched_at = self._new_watch(), 0.0
         energy = (
             EnergyLog(self._machine.cards_for(case.gpus)) if case.energy and self._worker.uses_gpu else None
         )

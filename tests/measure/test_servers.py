@@ -70,6 +70,8 @@ def test_one_start_serves_every_case_and_the_sides_get_the_same_prompts_in_turn(
     assert results["sizes", "startup_time"].trials == results["elsewhere", "startup_time"].trials
     assert [results[name, "startup_time"].gating for name in ("sizes", "elsewhere")] == [False, True]
     assert results["sizes", "energy_per_request"].reason.startswith("no GPU")
+    gating = {row.metric for row in measured.comparison.results if row.gating}
+    assert gating == {"throughput", "energy_per_request", "startup_time"}  # equal work is no verdict
     stored = measured.model_dump_json()
     assert "zebra" not in stored
     assert not any(prompt[:30] in stored for _, prompt in starts[0]["requests"])
@@ -102,7 +104,8 @@ def test_tokens_are_the_servers_count_and_an_empty_chunk_is_not_the_first(projec
     assert value["itl_mean"] > 2 * value["tpot_mean"]
     assert value["startup_time"] > 0.2
     assert value["goodput"] == 0
-    assert (results["latency_mean"].gating, results["ttft_p99"].status) == (True, "unavailable")
+    assert all(results[metric].gating for metric in ("latency_mean", "success_rate", "output_length"))
+    assert results["ttft_p99"].status == "unavailable"
     assert stand_in.starts()[0]["words"][4:6] == ["--gap", "0.03"]
 
 
@@ -131,6 +134,9 @@ def test_a_head_that_does_less_never_passes(project, stand_in):
         "regression",
         pytest.approx(-0.5),
     )
+    assert [row.raises_alarm for row in (found["errs", "success_rate"], found["stops", "output_length"])] == [
+        True
+    ] * 2
     assert not {row.verdict for row in comparison.results} & {"improvement", "unchanged"}
     assert "4 of 8 requests went unserved, against 0 on the base" in found["rarely", "success_rate"].reason
     assert "6.0 tokens a request, against 12.0" in found["stops", "success_rate"].reason
