@@ -1,10 +1,13 @@
 """Settings of this machine, from PERFWATCH_* variables. A repository's own are in measure/config.py."""
 
 from pathlib import Path
+from typing import Any
 
 import platformdirs
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from perfwatch.errors import PerfwatchError, describe_problems
 
 
 def _default_database_url() -> str:
@@ -33,3 +36,10 @@ class Settings(BaseSettings):
     github_webhook_secret: SecretStr | None = None
     github_oidc_issuer: str | None = None
     github_poll_seconds: float = Field(default=300, ge=0.1, le=86_400)
+
+    def __init__(self, **given: Any) -> None:
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            named = ({**each, "loc": [f"PERFWATCH_{each['loc'][0]}".upper()]} for each in error.errors())
+            raise PerfwatchError(describe_problems(named)) from None

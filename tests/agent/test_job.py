@@ -1,5 +1,6 @@
 """Fetching and measuring one job, in this process."""
 
+import os
 import re
 import shutil
 from types import SimpleNamespace
@@ -7,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from perfwatch.agent import sources
-from perfwatch.agent.attempt import _on_another_card
+from perfwatch.agent.attempt import Station, _on_another_card
+from perfwatch.agent.devices import Rack
 from perfwatch.agent.job import perform
 from perfwatch.agent.order import HARVEST, Order, read_harvest
 from perfwatch.errors import PerfwatchError
@@ -127,6 +129,15 @@ def test_a_run_that_used_a_card_outside_its_lease_is_the_machines_fault():
     rack, harvest = SimpleNamespace(testbed=measured.testbed), Harvest(ending="done", run=measured)
     assert _on_another_card(harvest, rack, ["a", "b", "c", "d"]) is None
     assert _on_another_card(harvest, rack, ["a", "b"]) == "it was given a, b, and measured on a, b, c"
+
+
+def test_a_job_is_pinned_if_its_agent_is_though_it_gets_no_other_setting(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFWATCH_POLL_SECONDS", "7")
+    workspace = SimpleNamespace(repository=tmp_path, builds=tmp_path)
+    station = Station(Rack([], tmp_path), None, workspace, Settings(pin_numa=True), [], bool, bool)
+    _, variables = station._set_up(fetched(project, project.commit(SUITE)).assignment, tmp_path)
+    monkeypatch.setattr(os, "environ", variables)
+    assert (Settings().pin_numa, Settings().poll_seconds) == (True, 30)
 
 
 def test_the_agent_follows_no_link_that_the_job_left(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 
 from perfwatch.analysis.cost import costs_of, with_cost
 from perfwatch.bench import Needs
+from perfwatch.errors import PerfwatchError
 from perfwatch.measure import gpu, power, rig
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig
@@ -182,6 +183,11 @@ def test_a_hidden_tenants_memory_is_noted(cards, monkeypatch):
 
 
 class TestPinning:
+    def test_a_setting_that_is_neither_yes_nor_no_is_named(self, monkeypatch):
+        monkeypatch.setenv("PERFWATCH_PIN_NUMA", "maybe")
+        with pytest.raises(PerfwatchError, match="PERFWATCH_PIN_NUMA: Input should be a valid boolean"):
+            Settings()
+
     @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it takes two CPUs to tell two nodes apart")
     def test_a_case_runs_on_the_nodes_of_its_cards(self, project, cards, mixed):
         before = os.sched_getaffinity(0)
