@@ -34,6 +34,10 @@ class Launcher:
     def gpu_contexts(self) -> int:
         return sum(worker.most_contexts for worker in self._workers if worker.uses_gpu and not worker.stopped)
 
+    @property
+    def has_workers(self) -> bool:
+        return bool(self._workers)
+
     def start_servers(self) -> None:
         """Returns at once; the servers do their imports side by side."""
         for side, slot in itertools.product(self._sides, range(SERVERS_PER_SIDE)):

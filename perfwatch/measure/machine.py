@@ -27,7 +27,7 @@ from perfwatch.settings import Settings
 __all__ = ["DeviceLock", "Machine", "cpu_model"]
 
 CUDA_DEFAULT_ORDER = "FASTEST_FIRST"
-FREEING_SECONDS = 0.5  # for the memory of a process that has just ended
+FREEING_SECONDS = 1.0  # for the memory of a process that has just ended
 
 
 @dataclass
@@ -43,6 +43,7 @@ class Machine:
     notes: list[str] = field(default_factory=list)  # on what the last session found on the machine
     _holding: Holding | None = None
     _used: list[Gpu] = field(default_factory=list)  # by the last session
+    _with_hidden_tenants: set[Gpu] = field(default_factory=set)
     _others_idle_watts: dict[Gpu, float] = field(default_factory=dict)
     _nearby_cpus: dict[Gpu, frozenset[int]] = field(default_factory=dict)  # empty unless it is pinned
 
@@ -113,7 +114,7 @@ class Machine:
         if self.gpu is None:
             yield
             return
-        self._used, self.notes = [], []
+        self._used, self._with_hidden_tenants, self.notes = [], set(), []
         self.tenancy.begin()
         with ExitStack() as stack:
             self._holding = stack.enter_context(closing(Holding(lock_dir, progress)))
@@ -134,6 +135,11 @@ class Machine:
         """Until the claim ends. No worker may be on a card meanwhile."""
         self._take(cards.gpus)
 
+    def note_hidden_tenants(self, cards: Cards) -> None:
+        """While no worker is alive. They void nothing, since one may be a desktop, which only draws."""
+        for gpu in cards.gpus:
+            self._has_hidden_tenant(gpu)
+
     def _take(self, gpus: Sequence[Gpu]) -> None:
         assert self._holding is not None, "the machine must be claimed"
         self._holding.add([gpu.uuid for gpu in gpus])
@@ -152,15 +158,19 @@ class Machine:
         if pids := gpu.pids():
             self.tenancy.note_earlier(set(pids))
             return False
-        if gpu.unlisted_bytes():
-            time.sleep(FREEING_SECONDS)
-            if unlisted := gpu.unlisted_bytes():
+        return not self._has_hidden_tenant(gpu)
+
+    def _has_hidden_tenant(self, gpu: Gpu) -> bool:
+        deadline = time.monotonic() + FREEING_SECONDS
+        while gpu not in self._with_hidden_tenants and (unlisted := gpu.unlisted_bytes()):
+            if time.monotonic() >= deadline:
+                self._with_hidden_tenants.add(gpu)
                 self.notes.append(
                     f"{gpu.uuid} had {unlisted / 1e9:.1f} GB in use by a process that NVML does not list, "
                     "such as one in another container. It may have disturbed the trials."
                 )
-                return False
-        return True
+            time.sleep(FREEING_SECONDS / 10)
+        return gpu in self._with_hidden_tenants
 
 
 def cpu_model() -> str:

@@ -253,6 +253,8 @@ class Rig:
         if not self._machine.holds(cards):
             self._stop_shared()
             self._machine.hold(cards)
+        elif not self._launcher.has_workers:
+            self._machine.note_hidden_tenants(cards)
         return cards
 
     def _stop_shared(self) -> None:

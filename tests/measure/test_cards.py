@@ -1,6 +1,5 @@
 """Cases that need several GPUs, as real processes, with four cards' NVML replayed."""
 
-import itertools
 import os
 from types import SimpleNamespace
 
@@ -171,15 +170,21 @@ def test_a_count_of_gpus_must_be_one(gpus):
         Needs(gpus=gpus)
 
 
-def test_a_hidden_tenants_memory_is_noted(cards, monkeypatch):
-    monkeypatch.setattr("perfwatch.measure.machine.FREEING_SECONDS", 0)
-    used = {cards.ids[0]: iter([2 * 10**9, 0]), cards.ids[1]: itertools.repeat(12 * 10**9)}
-    cards.answer(nvmlDeviceGetMemoryInfo=lambda card, _: SimpleNamespace(used=next(used[card])))
-    machine = cards.machine()
-    with machine.claim(Settings().lock_dir, silent):
-        machine.hold(machine.cards_for(2))
-    (note,) = machine.notes
-    assert note.startswith(f"{cards.ids[1]} had 12.0 GB in use by a process that NVML does not list")
+def test_a_hidden_tenant_that_joins_is_noted_once_and_memory_being_freed_is_not(
+    project, cards, mixed, monkeypatch, tmp_path
+):
+    freeing = iter([2 * 10**9])
+
+    def memory(card, *_):
+        has_joined = card == cards.ids[0] and (tmp_path / "log").exists()
+        used = next(freeing, 0) if card == cards.ids[1] else 12 * 10**9 * has_joined
+        return SimpleNamespace(used=used, free=10**10, total=8 * 10**10)
+
+    monkeypatch.setattr("perfwatch.measure.machine.FREEING_SECONDS", 0.3)
+    cards.answer(nvmlDeviceGetMemoryInfo=memory)
+    notes = project.compare("HEAD", machine=cards.machine()).comparison.notes
+    (note,) = (note for note in notes if "NVML does not list" in note)
+    assert note.startswith(f"{cards.ids[0]} had 12.0 GB in use")
 
 
 class TestPinning:
