@@ -54,11 +54,7 @@ class Inputs(BaseModel):
 
     def settings(self) -> Settings:
         """The runner's, with the service that the inputs name."""
-        try:
-            settings = Settings(**self.model_dump(include={"server", "token"}, exclude_none=True))
-        except ValidationError as error:
-            problems = [{**each, "loc": [f"PERFWATCH_{each['loc'][0]}".upper()]} for each in error.errors()]
-            raise PerfwatchError(describe_problems(problems)) from None
+        settings = Settings(**self.model_dump(include={"server", "token"}, exclude_none=True))
         if self.token and not settings.server:
             raise PerfwatchError("the input token needs the input server, which is empty")
         return settings

@@ -44,13 +44,14 @@ def as_csv(comparison: Comparison, cases: Sequence[list[Row]], interleaved: bool
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(_CSV_COLUMNS)
-    whole = inert(comparison.testbed.label), comparison.base.sha, comparison.head.sha, interleaved
+    whole = comparison.base.sha, comparison.head.sha, interleaved
     writer.writerows(
         (
             *map(inert, (row.case, row.metric, row.unit or "")),
             *(row.verdict.value, row.gating, row.base, row.head, row.change),
             *(row.interval or (None, None)),
-            *(row.detectable, inert(row.reason or ""), *whole),
+            *(row.detectable, inert(row.reason or ""), inert(comparison.testbed.using(row.gpus).label)),
+            *whole,
         )
         for rows in cases
         for row in rows
@@ -61,18 +62,17 @@ def as_csv(comparison: Comparison, cases: Sequence[list[Row]], interleaved: bool
 def history_rows(run: Run) -> str:
     """Those under HISTORY_HEADER, in base units. What the run does not say is an empty cell."""
     moment = run.commit.time or run.started_at
-    whole = (
-        *(run.commit.sha, moment and moment.isoformat()),
-        *(inert(run.commit.branch or ""), inert(run.testbed.label)),
-    )
-    gpus = run.testbed.count if run.testbed.accelerator or run.testbed.count > 1 else None
+    whole = run.commit.sha, moment and moment.isoformat(), inert(run.commit.branch or "")
+    testbeds = {gpus: run.testbed.using(gpus) for gpus in {result.gpus for result in run.results}}
+    counts = {gpus: t.count if t.accelerator or t.count > 1 else None for gpus, t in testbeds.items()}
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         (
-            *(*whole, inert(result.benchmark), inert_json(result.params) if result.params else None),
+            *(*whole, inert(testbeds[result.gpus].label)),
+            *(inert(result.benchmark), inert_json(result.params) if result.params else None),
             *(inert(result.metric), result.median if result.trials else None, inert(result.unit or "")),
             *(result.better, _gating(result), result.status, inert(result.reason or "")),
-            *(inert(result.version or ""), inert(result.method or ""), gpus),
+            *(inert(result.version or ""), inert(result.method or ""), counts[result.gpus]),
         )
         for result in run.results
     )

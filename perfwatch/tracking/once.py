@@ -40,6 +40,8 @@ def call_once(
         progress(Step("Importing the suite"))
         case = _only_case(discover(launcher, side), selection)
         launcher.close()  # the call needs no fork server, and the card stays held
+        if cards := machine.cards_for(case.gpus):
+            machine.hold(cards)
         progress(Step(f"Setting up {case.name}"))
         _call(side, case, launcher.new_folder())
     return case

@@ -8,10 +8,12 @@ from reference.collective import ROUNDS, Group, contribution
 
 from .hardware import WIDTH
 
+RANKS = max(2, torch.cuda.device_count())
 
-@bench.case(tags=["collective"], needs=bench.Needs(gpus=2), link="nvlink")
+
+@bench.case(tags=["collective"], needs=bench.Needs(gpus=RANKS), link="nvlink")
 class AllReduce:
-    params = [[max(2, torch.cuda.device_count())], [64, 8192]]
+    params = [[RANKS], [64, 8192]]
     param_names = ["ranks", "tokens"]
     backend = "nccl"
 

@@ -1,5 +1,7 @@
 """Runs that mix small and large cases: their series, their prices, and the agents that test them."""
 
+import csv
+
 import pytest
 
 from perfwatch.errors import ConflictError
@@ -161,3 +163,12 @@ def test_a_named_pools_small_and_large_cases_stay_apart(fleet):
     with fleet.database.reading() as connection:
         series = history.series_of(connection, find_project(connection, PROJECT).id)
     assert {each.benchmark: each.testbed for each in series} == {"gemm": "4 × pool", "norm": "pool"}
+
+
+def test_a_csv_export_names_each_results_testbed(perfwatch):
+    store(daily([mixed()]))
+    rows = csv.DictReader(perfwatch("export", "--format", "csv").stdout.splitlines())
+    assert {row["benchmark"]: (row["testbed"], row["gpus"]) for row in rows} == {
+        "small": (H100, "1"),
+        "large": (FOUR, "4"),
+    }

@@ -16,22 +16,23 @@ def priced(pricing: Pricing, comparison: Comparison) -> PricedComparison:
 
 def _price(pricing: Pricing, comparison: Comparison) -> float | None:
     """As the project's own cost pages have it: with idle hours, and electricity at the base's draw."""
+    testbed, rows = comparison.testbed, comparison.results
     try:
-        tariff = pricing.book.tariff(comparison.testbed.label, today())
+        tariff = pricing.book.tariff(testbed.label, today())
     except NoCostError:
         return comparison.gpu_hour_price
-    watts = max((row.base or 0 for row in comparison.results if row.metric == "power"), default=0)
-    return tariff.charge(3600, 3600 * watts) / comparison.testbed.count or comparison.gpu_hour_price
+    each = ((row.base or 0) / testbed.using(row.gpus).count for row in rows if row.metric == "power")
+    watts = max(each, default=0)  # of one card
+    return tariff.charge(3600 / testbed.count, 3600 * watts) or comparison.gpu_hour_price
 
 
 def _impact(pricing: Pricing, comparison: Comparison) -> Impact:
-    mixed = {
-        case_key(case.benchmark, case.params): case
-        for _, case in pricing.mix
-        if case.testbed == comparison.testbed.label
-    }
+    mixed = {(case_key(case.benchmark, case.params), case.testbed): case for _, case in pricing.mix}
+    using = comparison.testbed.using
     rows = [
-        (row, case) for row in comparison.results if (case := mixed.get(case_key(row.benchmark, row.params)))
+        (row, case)
+        for row in comparison.results
+        if (case := mixed.get((case_key(row.benchmark, row.params), using(row.gpus).label)))
     ]
     if not any(row.verdict.is_judged or row.newly_failed for row, _ in rows):
         return Impact(reason="no case of the traffic mix was judged on this testbed")
@@ -50,7 +51,7 @@ def _impact(pricing: Pricing, comparison: Comparison) -> Impact:
 def _as_finding(row: Row, series: int, comparison: Comparison) -> Finding:
     return Finding(
         **row.model_dump(include={"benchmark", "params", "metric", "unit", "better", "gating", "change"}),
-        testbed=comparison.testbed.label,
+        testbed=comparison.testbed.using(row.gpus).label,
         series=series,
         branch=None,
         kind="failure" if row.verdict is Verdict.FAILED else "step",

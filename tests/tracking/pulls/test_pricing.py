@@ -46,3 +46,14 @@ def test_a_month_costs_nothing_more_only_if_the_mix_was_judged(bot, number, rows
     serve(bot, 4e9)
     bot.report([row(benchmark="other", verdict="regression", change=0.5), *rows])
     assert bot.fleet.call(pulls.price_comparison, bot.jobs()[0].result).impact.dollars_per_month == dollars
+
+
+def test_a_case_on_four_cards_is_priced_on_its_own_testbed(bot, number):
+    large = RATE | {"benchmark": "large", "gpus": 4}
+    DatabaseArchive(bot.fleet.database).save_runs([run_at(1, [reading(1000, **large)])])
+    bot.fleet.think()
+    volume = {"per_month": 4e9, "mix": [{"case": "large"}]}
+    bot.fleet.call(prices.set_traffic, TrafficRequest(output_tokens=volume))
+    bot.report([row(**large, **SLOWER)])
+    priced = bot.fleet.call(pulls.price_comparison, bot.jobs()[0].result)
+    assert (priced.gpu_hour_price, priced.impact.dollars_per_month) == pytest.approx((3.6, 4000))
