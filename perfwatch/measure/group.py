@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ from perfwatch.measure.plan import WARM_UP_LIMIT, Plan, Scouted, Slot, balanced_
 from perfwatch.measure.power import measure_energy
 from perfwatch.measure.processes import TrialError, Worker
 from perfwatch.measure.records import Trial
+from perfwatch.model.run import Role
 
 Reply = dict[str, Any]
 
@@ -34,6 +35,7 @@ class Group:
     prepared: dict[Slot, Reply] = field(default_factory=dict)
     released: dict[Slot, Reply] = field(default_factory=dict)
     unavailable: dict[metrics.Metric, str] = field(default_factory=dict)  # and why
+    warm_at_once: Collection[Role] = ()  # sides whose first call, in set-up, is warm-up enough
     taking_turns: bool = False  # only one process runs at a time, so the others cannot be in its way
 
     def scout(self) -> Scouted:
@@ -57,6 +59,8 @@ class Group:
         self.taking_turns = True
         steady: dict[Slot, bool | None] = dict.fromkeys(slots)
         for slot in balanced_order(slots, chance) if case.is_timed else ():
+            if slot[0] in self.warm_at_once:
+                continue
             pace = self._warm_up(
                 self.workers[slot],
                 prepared[slot],

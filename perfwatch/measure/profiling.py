@@ -3,7 +3,7 @@
 import gzip
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import median
 from typing import Annotated
 
@@ -18,7 +18,7 @@ from perfwatch.measure.group import Group, Reply
 from perfwatch.measure.health import Watch
 from perfwatch.measure.launcher import Launcher
 from perfwatch.measure.machine import Machine
-from perfwatch.measure.plan import Plan, Slot, balanced_order
+from perfwatch.measure.plan import Plan, Scouted, Slot, balanced_order
 from perfwatch.measure.processes import TrialError, Worker
 from perfwatch.measure.records import Trial
 from perfwatch.measure.rig import Rig
@@ -29,7 +29,7 @@ from perfwatch.model.run import Role
 # Of calls in each process, and at least one. A CPU's vary more, and leave fewer events.
 GPU_PROFILED_SECONDS, CPU_PROFILED_SECONDS = 0.05, 0.3
 MOST_CALLS = 100
-LONG_CALL = 0.5  # seconds; what a first call costs in warming up, or in instrumenting, is lost in it
+LONG_CALL = 1.0  # seconds; what a first one costs in rising clocks, or in instrumenting, is lost in it
 SLOWED_BY_PROFILER = 10  # at worst, with writing the trace
 LARGEST_TRACE = 256 * 2**20  # about 150,000 launches
 TRACE_FILE = "trace.json"
@@ -64,9 +64,16 @@ class ProfilingRig(Rig):
         super().__init__(launcher, sides, machine)
         self.traces: dict[CaseKey, dict[Role, bytes]] = defaultdict(dict)  # compressed; one process's a side
         self.problems: dict[CaseKey, str] = {}  # why a case that runs has no profile
+        self._warm_at_once: dict[CaseKey, set[Role]] = defaultdict(set)
 
     def shares_processes(self, case: Case) -> bool:
         return False
+
+    def try_once(self, case: Case, role: Role) -> Scouted:
+        scouted = super().try_once(case, role)
+        if scouted.steady_at_once and (scouted.seconds_per_call or 0) >= LONG_CALL:
+            self._warm_at_once[case.key].add(role)
+        return scouted
 
     def measure_ceilings(self, case: Case, precisions: Sequence[str]) -> dict[str, float]:
         """After importing the case's module, which may choose the number of threads. Raises TrialError."""
@@ -81,8 +88,7 @@ class ProfilingRig(Rig):
         return dict(reply["ceilings"])
 
     def _measure(self, group: Group, plan: Plan, watch: Watch) -> dict[Slot, Trial]:
-        if plan.turn_seconds >= LONG_CALL * plan.count:
-            plan = replace(plan, warm_up_limit=0)
+        group.warm_at_once = self._warm_at_once[group.case.key]
         trials = group.take_turns(plan, self._machine, watch, self._chance)
         try:
             trials = self._profile(group, plan, trials)
@@ -105,7 +111,7 @@ class ProfilingRig(Rig):
         timeout = group.timeout + SLOWED_BY_PROFILER * (calls + 2) * each
         group.ask_all("start_profiler", "under the profiler", timeout)
         for slot in balanced_order(list(trials), self._chance):
-            asked = {"calls": calls, "drops_one": seconds[slot] < LONG_CALL}
+            asked = {"calls": calls, "drops_one": slot[0] not in group.warm_at_once}
             group.workers[slot].ask("profile", "under the profiler", timeout, **asked)
         group.ask_all("save_trace", "while writing its trace", timeout, trace=TRACE_FILE)
         # It takes one more call, and a side's processes would all say the same.

@@ -166,8 +166,9 @@ def kernel_lines(kernel: Kernel) -> Iterator[Line]:
     for counter, label in _COUNTERS.items():
         shares = [facts.counters.get(counter) if facts else None for facts in sides]
         yield from line(label, [None if share is None else f"{share:.0%}" for share in shares])
-    stalls = [[f"{s.reason} {s.share:.0%}" for s in facts.stalls] if facts else [] for facts in sides]
-    yield from line("top stalls", [", ".join(listed) or None for listed in stalls])
+    stalls = [{s.reason: f"{s.share:.0%}" for s in facts.stalls} if facts else {} for facts in sides]
+    for reason in stalls[1] | stalls[0]:  # the head's first
+        yield from line(f"stall: {reason}", [top.get(reason) for top in stalls])
 
 
 def roofline_lines(roofline: Roofline) -> Iterator[Line]:

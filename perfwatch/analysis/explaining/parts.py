@@ -123,7 +123,7 @@ def _counterparts(profile: Profile, other: Profile) -> dict[Variant, Variant]:
     """Another tile changes each of a kernel's shapes. The order of their first launches then pairs them."""
 
     def unshared(own: Profile, theirs: Profile) -> dict[PartKey, list[Variant]]:
-        by_kernel = defaultdict(list)
+        by_kernel: dict[PartKey, list[Variant]] = defaultdict(list)
         for variant in own.variants:
             if variant not in theirs.variants:
                 by_kernel[key_of_kernel(variant[0])].append(variant)

@@ -64,9 +64,11 @@ def of_alert(visit: Visit, alert: Alert) -> Causes:
 
 
 def of_comparison(visit: Visit, comparison: Comparison, is_stored: bool) -> Causes:
-    base, head, testbed = comparison.base, comparison.head, comparison.testbed.label
+    base, head = comparison.base, comparison.head
     judged = [row for rows in worst_cases_first(comparison) for row in rows if row.change is not None]
     wanted = [row for row in judged if row.raises_alarm] or judged[:1]
+    testbed = comparison.testbed.using(wanted[0].gpus if wanted else None).label
+    wanted = [row for row in wanted if comparison.testbed.using(row.gpus).label == testbed]
     offer = _offer(visit, base.sha, None if head.dirty else head.sha, testbed, wanted) if wanted else None
     if head.dirty:
         return _causes([], None, offer)
