@@ -33,12 +33,17 @@ def describe_packages(packages: Sequence[Difference]) -> str:
     return ", ".join(map(describe_package, packages[:PACKAGES_SHOWN])) + more
 
 
+def _is_from_settings(python: str) -> bool:
+    """Only they name one inside the built tree. As a flag, it would mean the user's own .venv."""
+    return "/" in python and not python.startswith(("/", "~"))
+
+
 def flags_of(comparison: ComparisonHeader) -> str:
     """What `compare` needs to repeat it, each with a space before it."""
     flags = [
         f"--{role}-{each.kind}={shlex.quote(f'{each.name}={value}' if each.name else value)}"
         for each in comparison.varied
         for role, value in (("base", each.base), ("head", each.head))
-        if value is not None
+        if value is not None and not (each.kind == "python" and _is_from_settings(value))
     ]
     return "".join(f" {flag}" for flag in flags)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from perfwatch.report.differences import flags_of
 from perfwatch.report.exports import as_markdown
 from perfwatch.report.pull.comment import render
 from perfwatch.report.terminal import comparison_lines
@@ -35,6 +36,11 @@ def test_a_comment_lists_the_packages_whatever_the_verdict(regressed):
     assert " and 15 more" in comment
     assert "`BACKEND: (unset) → <b>@all</b>; $(reboot) [2J Passed`" in comment
     assert "Packages" not in render(report(part(rows)))
+
+
+def test_the_flags_that_repeat_it_leave_a_built_interpreter_to_the_settings():
+    varied = [{"kind": "python", "base": ".venv/bin/python", "head": "/new env/bin/python"}]
+    assert flags_of(comparison(varied=varied).comparison) == " --head-python='/new env/bin/python'"
 
 
 def test_copied_markdown_does_not_pass_for_a_comparison_of_commits():
