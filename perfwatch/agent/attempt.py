@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfwatch.agent import sources
+from perfwatch.agent.building import BUILD_ONLY, builds_of
 from perfwatch.agent.credentials import job_variables
-from perfwatch.agent.devices import Rack
+from perfwatch.agent.devices import Held, Rack
 from perfwatch.agent.inspection import Inspector
 from perfwatch.agent.lease import Lease
 from perfwatch.agent.order import ORDER, Order, ended, read_harvest
 from perfwatch.agent.process import run_watched
+from perfwatch.agent.tenure import Tenure
 from perfwatch.agent.workspace import Workspace
 from perfwatch.git import GitError
 from perfwatch.model.job import Assignment, Harvest, Report
@@ -35,32 +37,23 @@ class Station:
     is_draining: Callable[[], bool]
     must_stop: Callable[[], bool]
 
-    def attempt(self, assignment: Assignment, lease: Lease) -> Report:
+    def attempt(self, assignment: Assignment, lease: Lease, held: Held) -> Report:
         devices = assignment.devices
-        started, energy_before = time.monotonic(), self.rack.millijoules(devices)
+        deadline, tenure = time.monotonic() + assignment.limit_seconds, Tenure(self.rack, held, devices)
         if unfit := self.inspector.before(devices):
             harvest = ended("given_back", unfit)
         else:
-            harvest = self._measure(assignment, lease, started + assignment.limit_seconds)
+            harvest = self._measure(assignment, lease, tenure, deadline)
             if fault := self.inspector.after(devices) or _on_another_card(harvest, self.rack, devices):
                 harvest = ended("machine_fault", fault)
         if harvest.ending == "machine_fault":
             self.inspector.doubt()
-        energy = self.rack.millijoules(devices)
-        joules = (
-            None
-            if energy is None or energy_before is None or energy < energy_before
-            else (energy - energy_before) / 1000
-        )
+        tenure.count()
         return Report(
-            **dict(harvest),
-            lease=lease.key,
-            log=lease.text,
-            seconds=time.monotonic() - started,
-            joules=joules,
+            **dict(harvest), lease=lease.key, log=lease.text, seconds=tenure.seconds, joules=tenure.joules
         )
 
-    def _measure(self, assignment: Assignment, lease: Lease, deadline: float) -> Harvest:
+    def _measure(self, assignment: Assignment, lease: Lease, tenure: Tenure, deadline: float) -> Harvest:
         def should_stop() -> bool:
             return lease.is_revoked or self.must_stop() or time.monotonic() > deadline
 
@@ -70,6 +63,13 @@ class Station:
             assignment = sources.prepare(clone, assignment)
             with self.workspace.job_folder() as folder:
                 command, variables = self._set_up(assignment, folder)
+                if builds_of(assignment.work, self.workspace.repository):
+                    tenure.let_go()
+                    run_watched([*command, BUILD_ONLY], folder, variables, lease.log, should_stop)
+                    if should_stop():
+                        return self._unfinished(assignment, lease, deadline, "was stopped")
+                    if not tenure.take_back(should_stop):
+                        return ended("given_back", "its devices were busy after its build")
                 status = run_watched(command, folder, variables, lease.log, should_stop)
                 harvest = read_harvest(folder)
         except sources.MissingCommitError as error:
@@ -79,11 +79,14 @@ class Station:
         # A scheduler may signal every process, and what that breaks is nobody's fault.
         if harvest and (harvest.ending == "done" or not self.is_draining()):
             return harvest
+        return self._unfinished(assignment, lease, deadline, f"ended with status {status}, and no result")
+
+    def _unfinished(self, assignment: Assignment, lease: Lease, deadline: float, how: str) -> Harvest:
         if time.monotonic() > deadline:
             return ended("commit_fault", f"it ran past job_hours, {assignment.limit_seconds / 3600:g}")
         if lease.is_revoked or self.is_draining():
             return ended("given_back", STOPPING)
-        return ended("machine_fault", f"the measuring process ended with status {status}, and no result")
+        return ended("machine_fault", f"the measuring process {how}")
 
     def _set_up(self, assignment: Assignment, folder: Path) -> tuple[list[str], dict[str, str]]:
         """Returns the measuring process's command and variables."""

@@ -10,12 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from perfwatch.agent.building import BUILD_ONLY, build
 from perfwatch.agent.order import HARVEST, ORDER, Order, ended
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.build import BuildError
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig, parse_pattern
 from perfwatch.measure.git import Repository, Revision
+from perfwatch.measure.prebuilt import MissingArtifactError
 from perfwatch.measure.progress import Step
 from perfwatch.model.comparison import ComparisonWithRuns
 from perfwatch.model.fields import case_key
@@ -175,7 +177,7 @@ def perform(order: Order, folder: Path) -> Harvest:
     measuring = Measuring(assignment, choices, Settings(cache_dir=order.builds, lock_dir=folder))
     try:
         return measuring.harvest()
-    except SuiteError as error:
+    except (SuiteError, MissingArtifactError) as error:
         return ended("commit_fault", error)
     except BuildError as error:  # of both sides
         have_built_before = work.purpose == "confirmation"
@@ -196,7 +198,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=_end_with_agent, daemon=True).start()
     try:
-        harvest = perform(Order.model_validate_json((folder / ORDER).read_bytes()), folder)
+        order = Order.model_validate_json((folder / ORDER).read_bytes())
+        if BUILD_ONLY in sys.argv[2:]:
+            build(order.assignment.work, order.repository, order.builds, _log)
+            return
+        harvest = perform(order, folder)
     except KeyboardInterrupt:
         sys.exit("Stopped")
     (folder / HARVEST).unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from perfwatch.agent.attempt import Station
+from perfwatch.agent.devices import Held
 from perfwatch.agent.lease import Lease
 from perfwatch.agent.order import ended
 from perfwatch.agent.service import AwayError, Service
@@ -89,13 +90,13 @@ class Loop:
                 return offer
             held.keep(offer.assignment.devices)
             if set(held.ids) == set(offer.assignment.devices):
-                report = self._attempt(offer.assignment, key)
+                report = self._attempt(offer.assignment, key, held)
             else:  # since the claim whose answer was lost
                 report = Report(**dict(ended("given_back", "its devices were taken")), lease=key, seconds=0)
             self.station.workspace.spool(report)
         return offer
 
-    def _attempt(self, assignment: Assignment, key: str) -> Report:
+    def _attempt(self, assignment: Assignment, key: str, held: Held) -> Report:
         work = assignment.work
         doing = f"comparing {work.base[:8]} with" if work.base else "measuring"
         if work.base and work.explain:
@@ -103,7 +104,7 @@ class Loop:
         self._say_once(f"Job {assignment.job}: {doing} {work.head.sha[:8]}")
         lease = Lease(key, lambda line: self.tell(f"  {line}"))
         with lease.kept(self.service, assignment.heartbeat_seconds):
-            return self.station.attempt(assignment, lease)
+            return self.station.attempt(assignment, lease, held)
 
     def _deliver(self) -> None:
         self.station.inspector.send()

@@ -1,10 +1,13 @@
 """What happens to a job when its agent, the service, the commit or the machine breaks."""
 
 import time
+from datetime import UTC, datetime
 
 import pytest
 
+from perfwatch.agent.devices import Rack
 from perfwatch.agent.starting import REPEATED_SIGNAL_SECONDS
+from perfwatch.measure.locks import DeviceLock
 from perfwatch.model.job import ComparisonRequest
 from perfwatch.store.projects import lock_project
 from perfwatch.tracking.operations import jobs
@@ -51,6 +54,31 @@ def gates(site, monkeypatch):
 def kill(process):
     process.kill()
     process.wait()
+
+
+@pytest.mark.usefixtures("bare_default_python")
+def test_a_job_builds_without_its_device_and_measures_with_it(site, project, gates):
+    sha = project.commit(FILES)
+    site.watch(project.root)
+    site.serve()
+    gates.close("build")
+    gates.close("trial")
+    agent = site.agent("one")
+    gates.waiting_at("build")
+    lock, lent_at = DeviceLock(agent.home, Rack([], agent.home).ids[0]), time.monotonic()
+    assert lock.take_if_free()
+    gates.open("build")
+    time.sleep(2)
+    assert not (site.folder / "trial.reached").exists()
+    lent = time.monotonic() - lent_at
+    lock.release()
+    gates.waiting_at("trial")
+    assert not lock.take_if_free()
+    gates.open("trial")
+    (attempt,) = site.attempts(site.wait_for(sha))
+    whole = (datetime.now(UTC) - attempt.started_at).total_seconds()
+    assert attempt.log.count("its log is") == 1
+    assert attempt.seconds < whole - lent
 
 
 @pytest.mark.usefixtures("bare_default_python")

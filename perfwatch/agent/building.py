@@ -1,0 +1,32 @@
+"""A job's builds, which come before its measuring so that no card stands idle for them."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from perfwatch.errors import PerfwatchError
+from perfwatch.measure.config import ProjectConfig
+from perfwatch.measure.git import Repository, Revision
+from perfwatch.measure.progress import Progress
+from perfwatch.measure.sides import check_out
+from perfwatch.model.job import Work
+from perfwatch.tracking.choices import Choices
+
+BUILD_ONLY = "--build-only"  # of the measuring process
+
+
+def builds_of(work: Work, repository: Path) -> list[tuple[Revision, ProjectConfig]]:
+    """Runs no project code. What is wrong with the settings is left for the measuring to report."""
+    with suppress(PerfwatchError):
+        choices = Choices(Repository(repository), ProjectConfig(), is_users_checkout=False)
+        # A comparison takes only files from its suite's revision, and a run imports them there.
+        shas = dict.fromkeys(filter(None, [work.base or work.suite, work.head.sha]))
+        sides = [(each, choices.for_revision(each)) for each in map(choices.repository.revision, shas)]
+        return [(revision, config) for revision, config in sides if config.build]
+    return []
+
+
+def build(work: Work, repository: Path, cache: Path, progress: Progress) -> None:
+    """Fills the cache. The measuring meets a failure again, and judges whose it is."""
+    for revision, config in builds_of(work, repository):
+        with suppress(PerfwatchError, OSError), check_out(revision, config, cache, progress=progress):
+            pass
