@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from perfwatch.cli import options, output, variants
+from perfwatch.cli import options, output, planning, variants
 from perfwatch.errors import PerfwatchError
 
 
@@ -23,6 +23,7 @@ def compare(
     bench: options.Bench = None,
     tag: options.Tag = None,
     as_json: options.Json = False,
+    plan: options.Plan = False,
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit with 2 if anything could not be judged.")
     ] = False,
@@ -68,6 +69,7 @@ def compare(
         from perfwatch.tracking.archive import open_archive
         from perfwatch.tracking.choices import Choices
         from perfwatch.tracking.comparing import compare_revisions
+        from perfwatch.tracking.running import HistoryJob
 
         selection = options.selection_of(bench, tag)
         flags = options.settings_from_flags(
@@ -89,6 +91,14 @@ def compare(
         revisions = (repository.working_tree(),) * 2 if base is None else repository.pair(base, head)
         choices, settings = Choices(repository, flags), Settings()
         archive = open_archive(settings, choices.project)
+        if plan:
+            choices.flags = on_head.settings.over(flags)
+            job, spare = (
+                HistoryJob(choices, selection, settings, None),
+                choices.for_revision(revisions[1]).budget,
+            )
+            planning.show(job, revisions[1:], archive, as_json, lambda each: each.of_comparison(spare))
+            return
         with output.showing_progress() as progress:
             measured = compare_revisions(
                 *revisions,

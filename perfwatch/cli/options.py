@@ -19,6 +19,10 @@ Bench = Annotated[
 ]
 Tag = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Only cases with this tag.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Plan = Annotated[
+    bool,
+    typer.Option("--plan", help="Only print the cases, and the GPU-minutes and dollars they would take."),
+]
 Project = Annotated[
     str | None, typer.Option(metavar="NAME", help="The project; by default this repository's.")
 ]

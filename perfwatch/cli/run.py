@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perfwatch.cli import options, output
+from perfwatch.cli import options, output, planning
 
 if TYPE_CHECKING:
     from perfwatch.tracking.running import Measured
@@ -21,6 +21,7 @@ def run(
     bench: options.Bench = None,
     tag: options.Tag = None,
     as_json: options.Json = False,
+    plan: options.Plan = False,
     force: Annotated[bool, typer.Option("--force", help="Measure what is stored already, too.")] = False,
     processes: Annotated[
         int, typer.Option(min=1, max=256, help="Trials of each case, rounded up to fours.")
@@ -57,17 +58,13 @@ def run(
         archive = open_archive(settings, choices.project)
         if history is None:
             history = os.environ.get("GITHUB_EVENT_NAME") not in PULL_REQUEST_EVENTS
-        with output.showing_progress() as progress:
-            for measured in HistoryJob(
-                choices,
-                selection,
-                settings,
-                archive,
-                processes,
-                force,
-                progress,
-                "history" if history else "pull_request",
-            ).measure(wanted):
+        job = HistoryJob(choices, selection, settings, archive, processes, force)
+        job.purpose = "history" if history else "pull_request"
+        if plan:
+            planning.show(job, wanted, archive, as_json, lambda forecaster: forecaster.of_run(processes))
+            return
+        with output.showing_progress() as job.progress:
+            for measured in job.measure(wanted):
                 try:
                     if measured.run:
                         archive.save_run(measured.run)

@@ -37,6 +37,7 @@ _NEVER_NEGATIVE = {"s", "J", "W", "B/s", "FLOP/s", "tokens/s"}
 Status = Literal["ok", "failed", "skipped", "unavailable"]
 Role = Literal["base", "head"]
 GpuCount = Annotated[int, Field(ge=1, le=1_000_000), Whole]
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Purpose = Annotated[
     Literal["history", "pull_request", "pull request", "confirmation", "bisection"],
@@ -168,6 +169,19 @@ class Result(Document):
         return self
 
 
+class Duration(Document):
+    """How long a case took to measure, for planning. A wrapped command counts as one case."""
+
+    benchmark: Name
+    params: Params = Field(default={})
+    gpus: GpuCount | None = None
+    once: Seconds = Field(description="Seconds for each side, to compile, check and size it.")
+    each: Seconds = Field(description="Seconds for each process.")
+    server_start: Seconds = Field(
+        default=0, description="Further seconds for each, which a server's cases share."
+    )
+
+
 class Run(Document):
     format: Literal["perfwatch.run/1"]
     id: Label | None = Field(default=None, description="Makes a retry harmless.")
@@ -184,6 +198,7 @@ class Run(Document):
     started_at: Moment | None = None
     idle_watts: Value | None = Field(default=None, description="Of one card.")
     results: list[Result] = Field(max_length=MOST_RESULTS, fail_fast=True)
+    durations: list[Duration] = Field(default=[], max_length=MOST_RESULTS, fail_fast=True)
 
     @model_validator(mode="after")
     def _results_are_distinct(self) -> Self:

@@ -64,6 +64,7 @@ def save(connection: Connection, run: Run, known: results.Known | None = None) -
         gpus=counts or None,
         environment_id=environment_id,
         in_history=run.enters_history,
+        durations=[each.model_dump(exclude_defaults=True) for each in run.durations] or None,
         received_at=datetime.now(UTC),
         **{name: getattr(run, name) for name in _COPIED},
     )
@@ -137,6 +138,7 @@ def _load(connection: Connection, project: str, run_id: int) -> Run:
         testbed=row.hardware,
         environment=row.facts,
         results=results.load(connection, run_id),
+        durations=row.durations or [],
         **{name: getattr(row, name) for name in _COPIED},
     )
 

@@ -196,6 +196,7 @@ runs = Table(
     Column("default_branch", Text),
     Column("ancestors", JSON),  # of a run outside history, whose word on commits is not taken
     Column("gpus", JSON(none_as_null=True)),  # each count that its results state, to spare reading them
+    Column("durations", JSON(none_as_null=True)),
     UniqueConstraint("project_id", "public_id"),
     Index(None, "commit_id", "testbed_id"),
     Index(None, "project_id", "id"),

@@ -23,6 +23,7 @@ from perfwatch.measure.schedule import Scheduler
 from perfwatch.measure.searching import Search
 from perfwatch.measure.session import Session, open_session
 from perfwatch.measure.sides import Checkout, check_out, check_out_suite
+from perfwatch.measure.stopwatch import Stopwatch
 from perfwatch.measure.variants import Variant
 from perfwatch.model.comparison import Comparison, ComparisonWithRuns, Row
 from perfwatch.model.run import Purpose, Role, Run, Testbed
@@ -125,15 +126,16 @@ def compare_revisions(
 
         notes = choices.notes
         notes += blind_spots(checkouts, [record.case for record in records])
-        interrupted = False
+        interrupted, durations = False, []
         if session.sides:
             rig = session.rig()
-            scheduler = Scheduler(rig, progress)
+            stopwatch = Stopwatch(rig, machine)
+            scheduler = Scheduler(stopwatch, progress)
             if processes is None:
                 scheduler.compare(records, terms.budget, scope.time_limit if scope else None)
             else:
                 scheduler.compare_once(records, blocks=math.ceil(processes / PROCESSES_PER_BLOCK))
-            interrupted = scheduler.interrupted
+            interrupted, durations = scheduler.interrupted, stopwatch.durations()
             notes += caveats(records, head_suite, rig, scheduler)
         records, unwritten = unwrapped(records)
         gone += unwritten
@@ -156,6 +158,7 @@ def compare_revisions(
             started_at=started_at,
             purpose=purpose,
             comparison=identifier,
+            durations=durations if role == "head" else (),
         )
         for role, revision in revisions.items()
     }

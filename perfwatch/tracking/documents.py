@@ -12,7 +12,7 @@ from perfwatch.measure.metrics import Metric, main_metric
 from perfwatch.measure.records import CaseRecord, SideRecord
 from perfwatch.model.comparison import ComparedRevision
 from perfwatch.model.fields import LONGEST_NAME, storable
-from perfwatch.model.run import Commit, Purpose, Result, Role, Run, Status
+from perfwatch.model.run import Commit, Duration, Purpose, Result, Role, Run, Status
 
 
 def failed_record(case: Case, role: Role, reason: str) -> CaseRecord:
@@ -53,6 +53,7 @@ def run_document(
     started_at: datetime,
     purpose: Purpose,
     comparison: str | None = None,
+    durations: Sequence[Duration] = (),
 ) -> Run:
     return Run(
         format="perfwatch.run/1",
@@ -70,6 +71,7 @@ def run_document(
         started_at=started_at,
         idle_watts=machine.idle_watts,
         results=[result for record in records for result in _results(record, record.sides[role], machine)],
+        durations=list(durations),
     )
 
 

@@ -33,7 +33,7 @@ def call_once(
     machine = machine or Machine.detect(inherited_variables() | config.env)
     with ExitStack() as stack:
         progress(Step(f"{'Building' if config.build else 'Checking out'} {revision.short}"))
-        checkout = stack.enter_context(check_out(revision, config, settings.cache_dir))
+        checkout = stack.enter_context(check_out(revision, config, settings.cache_dir, progress=progress))
         source = stack.enter_context(check_out_suite(suite, suite_config, [checkout], settings.cache_dir))
         side = stack.enter_context(with_suite("head", checkout, source, [checkout, source]))
         launcher = stack.enter_context(open_launcher([side], machine, settings.lock_dir, progress))

@@ -22,6 +22,7 @@ from perfwatch.measure.schedule import INTERRUPTED, Scheduler
 from perfwatch.measure.searching import Search
 from perfwatch.measure.session import open_session
 from perfwatch.measure.sides import Checkout, check_out
+from perfwatch.measure.stopwatch import Stopwatch
 from perfwatch.model.fields import CaseKey, case_key
 from perfwatch.model.run import Purpose, Run, StoredCase
 from perfwatch.settings import Settings
@@ -44,6 +45,15 @@ class Measured:
     interrupted: bool = False
 
 
+@dataclass(frozen=True)
+class Survey:
+    machine: Machine
+    suite: Suite
+    seconds: float  # that importing it took
+    missing: list[list[Case]]  # of each revision
+    already_stored: list[int]
+
+
 @dataclass
 class HistoryJob:
     choices: Choices
@@ -62,23 +72,10 @@ class HistoryJob:
         One suite serves them all, that of the last revision, so that an edit to a benchmark is
         not mistaken for a change in the code.
         """
-        self._machine = Machine.detect(inherited_variables() | self.choices.for_revision(revisions[-1]).env)
         with ExitStack() as stack:
             source = self._suite_source(revisions, stack)
-            self.progress(Step("Importing the suite"))
-            with open_session(
-                {"head": source}, source, self._machine, self.settings.lock_dir, self.progress
-            ) as s:
-                suite = s.suite()
-            cases = self._selected(suite)
-            if not cases:
-                raise no_cases_error(suite, self.selection)
-
-            missing, already_stored = [], []
-            for revision in revisions:
-                stored = self._stored(revision, suite)
-                missing.append(_missing(cases, stored))
-                already_stored.append(self._count_stored(suite, stored))
+            survey = self._survey(revisions, source)
+            suite, missing, already_stored = survey.suite, survey.missing, survey.already_stored
             started, done, found_any = time.monotonic(), 0, any(already_stored)
             for number, (revision, wanted) in enumerate(zip(revisions, missing, strict=True)):
                 if not wanted and not suite.broken:
@@ -97,6 +94,29 @@ class HistoryJob:
             if not found_any:  # in the commands that were searched
                 raise no_cases_error(suite, self.selection)
 
+    def survey(self, revisions: Sequence[Revision]) -> Survey:
+        """What `measure` would do. It builds and imports the suite, and runs no case."""
+        with ExitStack() as stack:
+            return self._survey(revisions, self._suite_source(revisions, stack))
+
+    def _survey(self, revisions: Sequence[Revision], source: Checkout) -> Survey:
+        self._machine = Machine.detect(inherited_variables() | self.choices.for_revision(revisions[-1]).env)
+        self.progress(Step("Importing the suite"))
+        with open_session(
+            {"head": source}, source, self._machine, self.settings.lock_dir, self.progress
+        ) as s:
+            started = time.monotonic()
+            suite = s.suite()
+            seconds = time.monotonic() - started
+        if not (cases := self._selected(suite)):
+            raise no_cases_error(suite, self.selection)
+        missing, already_stored = [], []
+        for revision in revisions:
+            stored = self._stored(revision, suite)
+            missing.append(_missing(cases, stored))
+            already_stored.append(self._count_stored(suite, stored))
+        return Survey(self._machine, suite, seconds, missing, already_stored)
+
     def _suite_source(self, revisions: Sequence[Revision], stack: ExitStack) -> Checkout:
         failure: PerfwatchError | None = None
         for revision in self.suites or reversed(revisions):
@@ -104,9 +124,11 @@ class HistoryJob:
             if not config.suite_folder(revision):
                 failure = failure or no_suite_error(revision, config)
                 continue
-            self.progress(Step(f"{'Building' if config.build else 'Checking out'} {revision.short}"))
+            self.progress(Step(f"Checking out {revision.short}"))
             try:
-                return stack.enter_context(check_out(revision, config, self.settings.cache_dir))
+                return stack.enter_context(
+                    check_out(revision, config, self.settings.cache_dir, progress=self.progress)
+                )
             except BuildError as error:
                 failure = failure or BuildError(f"at {revision.short}, {error}")
         assert failure is not None
@@ -166,11 +188,11 @@ class HistoryJob:
     ) -> Measured:
         started_at = datetime.now(UTC)
         config = self.choices.for_revision(revision)
-        interpreter, notes, interrupted = None, [], False
-        progress(Step("Building" if config.build else "Checking out"))
+        interpreter, notes, durations, interrupted = None, [], [], False
+        progress(Step("Checking out"))
         try:
             with (
-                check_out(revision, config, self.settings.cache_dir) as checkout,
+                check_out(revision, config, self.settings.cache_dir, progress=progress) as checkout,
                 open_session(
                     {"head": checkout}, source, self._machine, self.settings.lock_dir, progress
                 ) as session,
@@ -180,9 +202,11 @@ class HistoryJob:
                 stored = self._stored(revision, suite)
                 records = self._records(suite, stored)
                 interpreter, rig = checkout.interpreter, session.rig()
-                scheduler = Scheduler(rig, progress)
+                stopwatch = Stopwatch(rig, self._machine)
+                scheduler = Scheduler(stopwatch, progress)
                 scheduler.measure(records, blocks=math.ceil(self.processes / PROCESSES_PER_BLOCK))
                 notes, interrupted = caveats(records, suite, rig, scheduler), scheduler.interrupted
+                durations = stopwatch.durations()
         except BuildError as error:
             stored = self._stored(revision, suite)
             records = self._records(suite, stored)
@@ -199,6 +223,7 @@ class HistoryJob:
             interpreter=interpreter,
             started_at=started_at,
             purpose=self.purpose,
+            durations=durations,
         )
         already_stored = self._count_stored(suite, stored)
         return Measured(revision, run if finished else None, already_stored, notes, interrupted)

@@ -106,10 +106,11 @@ def ranges_of(base: Profile, head: Profile) -> list[Range]:
 def facts_of(profile: Profile, other: Profile) -> dict[str, KernelFacts]:
     """For each kernel, the variant whose time differs most from what it took in the other profile."""
     counterparts = _counterparts(profile, other)
-    ordered = sorted(
-        profile.variants,
-        key=lambda key: abs(profile.variants[key] - other.variants.get(counterparts.get(key, key), 0)),
-    )
+
+    def difference(variant: Variant) -> float:
+        return abs(profile.variants[variant] - other.variants.get(counterparts.get(variant, variant), 0))
+
+    ordered = sorted(profile.variants, key=difference)
     chosen = {key_of_kernel(name)[1]: (name, shape) for name, shape in ordered}
     return {
         name: KernelFacts(

@@ -7,6 +7,7 @@ from perfwatch.tracking.operations import (
     alerts,
     budgets,
     costs,
+    durations,
     experiments,
     jobs,
     prices,
@@ -17,7 +18,20 @@ from perfwatch.tracking.operations import (
 )
 from perfwatch.tracking.operations.operation import Operation
 
-_MODULES = (projects, series, alerts, budgets, targets, prices, costs, jobs, experiments, agents, pulls)
+_MODULES = (
+    projects,
+    series,
+    alerts,
+    budgets,
+    targets,
+    prices,
+    costs,
+    jobs,
+    experiments,
+    agents,
+    durations,
+    pulls,
+)
 
 OPERATIONS: list[Operation[..., Any]] = [
     value for module in _MODULES for value in vars(module).values() if isinstance(value, Operation)
