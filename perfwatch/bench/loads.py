@@ -15,6 +15,7 @@ MOST_REQUESTS = 100_000
 MOST_PROMPT_TOKENS = 100_000_000  # of a call, whose requests are all written before it starts
 MOST_CALLS = 100
 FEW_REQUESTS = 8
+LONGEST_WARM_UP_GAP = 1.0
 _OUR_FIELDS = ("prompt", "messages", "max_tokens", "stream", "n")
 
 
@@ -72,6 +73,15 @@ class Load:
         rate = 1 if self.rate is None else self.rate
         drawn = poisson_arrivals(self.requests, rate, next(lengths), next(lengths))
         return drawn if self.is_paced else [replace(each, seconds=0) for each in drawn]
+
+    def warm_up_arrivals(self) -> list[Arrival]:
+        """The first, at their own pace: a burst could overload a server that bears the load itself."""
+        arrivals, seconds, wave = self.arrivals(), 0.0, []
+        gaps = [later.seconds - earlier.seconds for earlier, later in zip(arrivals, arrivals[1:])] or [0]
+        for number in range(self.one_wave if self.warm_up is None else self.warm_up):
+            wave.append(replace(arrivals[number % len(arrivals)], seconds=seconds))
+            seconds += min(gaps[number % len(gaps)], LONGEST_WARM_UP_GAP)
+        return wave
 
     def _check_source(self) -> None:
         if self.trace is None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -49,10 +48,8 @@ class ServerTrial(Trial):
         answer = self._first_answer()
         if not answer.failure and answer.output_tokens is None:
             return {"unavailable": NO_USAGE}
-        count = load.one_wave if load.warm_up is None else load.warm_up
-        if count:
-            wave = [replace(self._arrivals[n % len(self._arrivals)], seconds=0) for n in range(count)]
-            self._served(self._send(wave, is_paced=False))
+        if (wave := load.warm_up_arrivals()) and _failures(self._send(wave)):
+            server.check_alive()
         if is_short:
             self._arrivals = self._arrivals[: max(load.one_wave, FEW_REQUESTS)]
         return {"is_cut": len(self._arrivals) < len(load.arrivals())}
@@ -61,7 +58,7 @@ class ServerTrial(Trial):
         raise SkippedError("a server cannot take turns with other processes")
 
     def call(self) -> dict[str, Any]:
-        call = self._send(self._arrivals, self._load.is_paced)
+        call = self._send(self._arrivals)
         served = self._served(call)
         if not all(each.stream.output_tokens for each in served):
             return {"unavailable": NO_USAGE}
@@ -113,13 +110,13 @@ class ServerTrial(Trial):
         except (ValueError, LookupError, TypeError):
             return None
 
-    def _send(self, arrivals: Sequence[Arrival], is_paced: bool) -> client.Call:
+    def _send(self, arrivals: Sequence[Arrival]) -> client.Call:
         load, port = self._load, self._server.port
         bodies = (self._request(self._prompts.next(a.prompt_tokens), a.output_tokens) for a in arrivals)
         exchanges = [
             client.post(port, ROUTES[load.api], body, a.seconds) for body, a in zip(bodies, arrivals)
         ]
-        return client.send_all(port, exchanges, load.concurrency, is_paced, load.silence)
+        return client.send_all(port, exchanges, load.concurrency, load.is_paced, load.silence)
 
     def _request(self, prompt: str, tokens: int) -> bytes:
         is_chat = self._load.api == "chat"

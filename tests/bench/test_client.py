@@ -2,8 +2,6 @@
 
 import json
 import socket
-import subprocess
-import sys
 import threading
 import time
 from statistics import median
@@ -12,29 +10,7 @@ import pytest
 
 from perfwatch.bench import client
 from tests.fixtures import stand_in_server
-
-# One thread, whose every event is timed on the clock that the client reads too.
-BROADCASTER = r"""
-import json, socket, sys, time
-streams, tokens = map(int, sys.argv[1:])
-listener = socket.create_server(("127.0.0.1", 0), backlog=streams)
-print(listener.getsockname()[1], flush=True)
-peers = [listener.accept()[0] for _ in range(streams)]
-sent = {}
-for peer in peers:
-    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    sent[peer] = int(peer.recv(9999).rpartition(b"\n")[2]), []
-    peer.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-for token in range(tokens):
-    time.sleep(0.02)
-    end = b'"length"' if token == tokens - 1 else b"null"
-    for peer in peers:
-        sent[peer][1].append(time.monotonic())
-        peer.sendall(b'data: {"choices": [{"text": "a", "finish_reason": %b}]}\n\n' % end)
-for peer in peers:
-    peer.close()
-print(json.dumps(dict(sent.values())))
-"""
+from tests.fixtures.broadcast import stamping_delays
 
 
 @pytest.fixture
@@ -58,20 +34,9 @@ def requests(port, *dues, tokens=2, prompt="a"):
 
 
 def test_times_stay_true_with_hundreds_of_streams():
-    streams, tokens = 300, 20
-    command = [sys.executable, "-S", "-c", BROADCASTER, str(streams), str(tokens)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-        port = int(server.stdout.readline())
-        exchanges = [client.post(port, "/", b"%d" % number) for number in range(streams)]
-        client.send_all(port, exchanges, None, is_paced=False, silence=60)
-        sent = json.loads(server.stdout.read())
-    delays = [
-        received - moment
-        for number, exchange in enumerate(exchanges)
-        for received, moment in zip(exchange.stream.chunk_times, sent[str(number)], strict=True)
-    ]
+    delays = stamping_delays(streams=300, tokens=20)
     assert min(delays) > 0
-    assert median(delays) < 0.02  # under a millisecond where it has a core to itself
+    assert median(delays) < 0.02  # far less where it has a core to itself
 
 
 def test_no_more_are_open_than_the_concurrency_and_waiting_for_it_is_no_latency(serving):

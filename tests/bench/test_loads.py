@@ -18,6 +18,12 @@ def test_a_concurrency_sends_at_once_and_a_rate_spreads_the_same_requests():
     assert paced[-1].seconds == pytest.approx(4, rel=0.15)
 
 
+def test_warming_up_keeps_the_loads_pace_but_not_its_long_pauses():
+    wave = bench.Load(trace=TRACE, warm_up=4).warm_up_arrivals()
+    assert [(each.seconds, each.prompt_tokens) for each in wave] == [(0, 1), (0.5, 3), (1.5, 5), (2, 1)]
+    assert [each.seconds for each in bench.Load(**SIZES, concurrency=3).warm_up_arrivals()] == [0] * 3
+
+
 def test_a_trace_is_put_in_order_from_zero_and_can_be_cut():
     assert bench.Load(trace=TRACE, requests=2).arrivals() == [
         bench.Arrival(0, 1, 2),

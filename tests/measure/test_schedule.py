@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 
-from perfwatch.measure.cases import Case
+from perfwatch.measure.cases import Case, Hosted
 from perfwatch.measure.records import CaseRecord, SideRecord
 from perfwatch.measure.schedule import INTERRUPTED, LOOKS, Scheduler, awaits_confirmation
 from tests.fixtures.replay import RECORDED, TIME, Replay
@@ -22,6 +22,23 @@ def test_looking_again_does_not_inflate_false_alarms():
     comparisons = [Replay(seed).compare().values() for seed in range(400)]
     assert sum(any(verdict(record).is_change for record in records) for records in comparisons) <= 4
     assert np.mean([verdict(record) == "unchanged" for records in comparisons for record in records]) > 0.98
+
+
+def test_cases_of_one_server_are_measured_together_until_each_is_decided():
+    class Serving(Replay):
+        def add_shared_block(self, records):
+            batches.append({record.case.benchmark for record in records})
+            for record in records:
+                self.add_block(record)
+
+    batches, source = [], Serving(0, {NOISY: 1.5, "gemm_4096": 1.5})
+    server = Hosted(launch="one", start_timeout=1, capability=None, memory_gb=None)
+    records = [
+        CaseRecord(Case(benchmark=name, server=server), {"base": SideRecord(), "head": SideRecord()})
+        for name in (NOISY, QUIET, "gemm_4096")
+    ]
+    Scheduler(source, clock=lambda: source.seconds).compare(records, budget=100)
+    assert batches == [{NOISY, QUIET, "gemm_4096"}, {NOISY, "gemm_4096"}]
 
 
 def test_further_processes_find_what_one_block_cannot():

@@ -9,7 +9,7 @@ from perfwatch.bench.arguments import ARGUMENTS_VARIABLE
 from perfwatch.measure import rig, server_rig, server_start
 from perfwatch.model.run import Run
 from tests.fixtures.project import is_running
-from tests.fixtures.recordings import ReplayedCard
+from tests.fixtures.recordings import ReplayedCard, ReplayedCards
 from tests.fixtures.serving import StandIn, by_metric
 
 pytestmark = pytest.mark.usefixtures("bare_python", "in_process")
@@ -146,17 +146,6 @@ def test_a_head_that_does_less_never_passes(project, stand_in):
 
 
 @pytest.mark.usefixtures("two_starts")
-def test_a_quick_refusal_is_in_no_latency(project, stand_in):
-    suite = "@serving()\ndef track_half(): return load(9, warm_up=0)"
-    project.commit(stand_in.files(suite, "--prefill 0.1 --on 9 refuses --every 2"))
-    value = {metric: result.trials[0][0] for (_, metric), result in run(project).items() if result.trials}
-    assert min(value["ttft_mean"], value["latency_p50"]) > 0.1
-    assert (value["request_rate"] * value["time"], value["throughput"] * value["time"]) == pytest.approx(
-        (2, 18)
-    )
-
-
-@pytest.mark.usefixtures("two_starts")
 def test_a_crash_fails_its_own_case_and_a_new_server_takes_the_rest(project, stand_in):
     suite = """
         class Shared:
@@ -264,13 +253,14 @@ def on_card(stand_in, card):
     card.answer(nvmlDeviceGetComputeRunningProcesses=listed)
 
 
-def test_the_server_is_no_stranger_and_its_energy_is_shared_among_the_requests_served(
-    project, stand_in, card, monkeypatch
+def test_the_server_is_no_stranger_and_only_served_requests_have_latency_and_energy(
+    project, stand_in, monkeypatch
 ):
     monkeypatch.setattr(server_rig, "PROCESSES_PER_BLOCK", 1)
+    card = ReplayedCards(monkeypatch, 2)
     on_card(stand_in, card)
     suite = """
-        @serving()
+        @serving(needs=bench.Needs(gpus=2))
         def track_long(): return load(60, warm_up=0)
         @serving()
         def track_brief(): return load(2, warm_up=0)
@@ -278,14 +268,18 @@ def test_the_server_is_no_stranger_and_its_energy_is_shared_among_the_requests_s
     project.commit(stand_in.files(suite, "--gap 0.025 --on 60 refuses --every 2"))
     measured = project.compare("HEAD", machine=card.machine())
 
-    results = by_metric([*measured.base.results, *(each for each in measured.head.results if each.trials)])
+    # A busy machine can spoil one side's window.
+    sides = [by_metric(each.results) for each in (measured.base, measured.head)]
+    results = next(side for side in sides if ("long", "power") in side)
     assert not [note for note in measured.comparison.notes if "voided" in note]
     value = {metric: result.median for (name, metric), result in results.items() if name == "long"}
-    assert value["power"] == pytest.approx(card.WATTS, rel=0.15)
+    assert value["power"] == pytest.approx(1.9 * card.WATTS, rel=0.15)
     assert value["energy_per_request"] == pytest.approx(value["power"] * value["time"] / 2)
     assert value["energy_per_token"] == pytest.approx(value["energy_per_request"] / 60)
     assert results["long", "energy_per_request"].telemetry[0].highest_clock_mhz == 1980
-    assert results["brief", "energy_per_request"].reason.endswith("give the load more requests")
+    assert min(value["latency_mean"], value["latency_p50"]) > 59 * 0.025  # the refusals took no time
+    assert value["throughput"] * value["time"] == pytest.approx(2 * 60)
+    assert any("more requests" in (side["brief", "energy_per_request"].reason or "") for side in sides)
 
 
 @pytest.mark.usefixtures("two_starts")
