@@ -15,7 +15,7 @@ from perfwatch.model.github import Hint, Link, PullRecord
 from perfwatch.model.job import Work
 from perfwatch.model.price import PriceTerms
 from perfwatch.model.project import BudgetTerms, ProjectSettings
-from perfwatch.model.run import Telemetry
+from perfwatch.model.run import Duration, Telemetry
 from perfwatch.model.run import Testbed as Hardware
 from perfwatch.model.series import Standing
 from perfwatch.model.traffic import Traffic
@@ -87,6 +87,7 @@ DOCUMENTS = {
         "last_read comment.id alert_comments.key alert_comments.value.id triaged.*",
     ),
     "runs.ancestors": (list[str], ""),
+    "runs.durations": (list[Duration], "*.gpus"),
     "runs.gpus": (list[int], "*"),
     "runs.hardware": (Hardware, "count"),
     "standings.standing": (Standing, "points"),

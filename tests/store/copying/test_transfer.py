@@ -139,6 +139,7 @@ def seen_in(database, now, shifts):
             "investigation_id": [each.id for each in jobs.list_investigations.function(visit).items],
             "comparison_id": compared,
             "slo": ["time<=1s"],
+            "testbed": [A100],
         }
         seen = {"comparisons": [comparisons.load(connection, each) for each in compared]}
         for operation in (each for each in OPERATIONS if each.method == "GET"):
