@@ -22,8 +22,8 @@ _ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")
 _START = attrgetter("start")
 
 
-def read_calls(trace: bytes, sample_range: str, call_range: str, device_time_only: bool) -> list[Call]:
-    """The last call in each sample. `device_time_only` takes it from its first kernel to its last."""
+def _events_in(trace: bytes) -> tuple[dict[str, list[Span]], list[Work]]:
+    """The host's lists, each in order of starting, and the GPU's work."""
     host: dict[str, list[Span]] = defaultdict(list)
     work: list[Work] = []
     origin: float | None = None  # timestamps are so large that seconds would lose their nanoseconds
@@ -51,6 +51,30 @@ def read_calls(trace: bytes, sample_range: str, call_range: str, device_time_onl
         raise InvalidError(f"the profiler's trace cannot be read: {error!r}") from None
     for spans in host.values():
         spans.sort(key=lambda span: (span.start, -span.end))  # a parent before its children
+    return host, work
+
+
+def read_whole(trace: bytes) -> Call | None:
+    """A trace in which nothing is marked, such as a server's, as one call. None if nothing ran in it."""
+    host, work = _events_in(trace)
+    queued_by: dict[int | None, Span] = {
+        span.correlation: span for span in host["api"] if span.correlation is not None
+    }
+    work = _on_the_hosts_clock(sorted(work, key=_START), queued_by, ())
+    ran: list[Span | Work] = [*host["operators"], *work]
+    if not ran:
+        return None
+    busy: defaultdict[object, float] = defaultdict(float)
+    for span in host["operators"]:
+        busy[span.thread] += span.end - span.start
+    start, end = min(each.start for each in ran), max(each.end for each in ran)
+    thread = max(busy, key=busy.__getitem__, default=None)
+    return Call(start, end, thread, host["operators"], host["ranges"], host["api"], work)
+
+
+def read_calls(trace: bytes, sample_range: str, call_range: str, device_time_only: bool) -> list[Call]:
+    """The last call in each sample. `device_time_only` takes it from its first kernel to its last."""
+    host, work = _events_in(trace)
     queued_by = {span.correlation: span for span in host["api"]}
     queued_by.pop(None, None)
     # Work belongs to the call that queued it, whatever the GPU's clock says.

@@ -13,9 +13,10 @@ from perfwatch.measure.health import VoidedError
 from perfwatch.measure.launcher import Launcher
 from perfwatch.measure.machine import Machine
 from perfwatch.measure.plan import PROCESSES_PER_BLOCK, Slot, balanced_order
-from perfwatch.measure.processes import TrialError
+from perfwatch.measure.processes import TrialError, Worker
 from perfwatch.measure.records import CaseRecord
 from perfwatch.measure.server_block import ServerBlock
+from perfwatch.measure.server_calls import ServedTrial
 from perfwatch.measure.server_start import ServerStart, UncountedError
 from perfwatch.measure.sides import Side
 from perfwatch.model.run import Role
@@ -25,8 +26,6 @@ _PORT_TAKEN = re.compile(r"address already in use|couldn't bind", re.IGNORECASE)
 
 
 class ServerRig(rig.Rig):
-    _start_class = ServerStart
-
     def __init__(self, launcher: Launcher, sides: Mapping[Role, Side], machine: Machine) -> None:
         super().__init__(launcher, sides, machine)
         self._unstartable: dict[tuple[Role, str], TrialError] = {}  # by launch: each case need not find out
@@ -94,7 +93,8 @@ class ServerRig(rig.Rig):
                     waiting.popleft()
         except TrialError as error:
             if not self._earns_second_try(waiting[0], slot, block, start, error):
-                self._give_up(waiting.popleft(), block, start, error)
+                self._give_up(waiting[0], block, start, error)
+                waiting.popleft()  # not sooner: a lack of memory may turn out to be a stranger's doing
 
     def _take_trial(self, start: ServerStart, record: CaseRecord, role: Role, block: ServerBlock) -> bool:
         """False if, with this side's code, the case needs another server than the one that is running."""
@@ -104,7 +104,7 @@ class ServerRig(rig.Rig):
                 if error := self._unstartable.get((role, launch)):
                     raise error
                 start.start()
-            trial = start.measure() if start.launch == launch else None
+            trial = self._trial_on(start, record) if start.launch == launch else None
         except UncountedError as error:
             start.release()
             record.sides[role].end("unavailable", str(error))
@@ -147,9 +147,18 @@ class ServerRig(rig.Rig):
         if start and start.attempted_launch and start.launch is None:
             self._unstartable[error.role, start.attempted_launch] = error
 
+    def _trial_on(self, start: ServerStart, record: CaseRecord) -> ServedTrial:
+        return start.measure()
+
+    def _new_start(self, case: Case, slot: Slot, worker: Worker) -> ServerStart:
+        return ServerStart(worker, self._side_in(slot), self._machine, lambda: self._watch(case))
+
     @contextmanager
     def _server_start(self, case: Case, slot: Slot) -> Iterator[ServerStart]:
         with self._group(case, [slot], shared=False) as group:
-            worker, side = group.workers[slot], self._side_in(slot)
-            with closing(self._start_class(worker, side, self._machine, lambda: self._watch(case))) as start:
-                yield start
+            try:
+                with closing(self._new_start(case, slot, group.workers[slot])) as start:
+                    yield start
+            except Exception:
+                self._launcher.stop(group.workers.values())
+                raise

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,13 +51,20 @@ class Prepared(BaseModel):
 class ServerStart:
     """Every method raises TrialError if measured code fails, and VoidedError if the machine does."""
 
-    traces: Path | None = None  # where a server that is started for profiling writes
-
-    def __init__(self, worker: Worker, side: Side, machine: Machine, watch: Callable[[], Watch]) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        side: Side,
+        machine: Machine,
+        watch: Callable[[], Watch],
+        traces: Path | None = None,
+    ) -> None:
+        """With a folder for `traces`, the server is started for profiling, and its loads are cut short."""
+        self.traces, self.has_cut_load = traces, False
         self.launch: str | None = None  # once the server is healthy
         self.attempted_launch: str | None = None
         self.cases_begun = 0
-        self._worker, self._side, self._machine, self._new_watch = worker, side, machine, watch
+        self.worker, self._side, self._machine, self._new_watch = worker, side, machine, watch
         self._watch, self._watched_at = watch(), 0.0
         self._log = worker.folder / ".server.log"
         self._log.touch()
@@ -69,16 +75,16 @@ class ServerStart:
         """Sets the case up. It needs no server for that, so one that skips itself starts none."""
         self._case = case
         self._timeout = case.timeout or max(STEP_TIMEOUT, self._side.checkout.config.timeout)
-        self._worker.ask("load", "while being imported", IMPORT_TIMEOUT, module=case.module)
+        self.worker.ask("load", "while being imported", IMPORT_TIMEOUT, module=case.module)
         identity = {"module": case.module, "benchmark": case.benchmark, "params": case.params}
-        reply = self._worker.ask("prepare", "in set-up", self._timeout, **identity, copies=1, verify=False)
+        reply = self.worker.ask("prepare", "in set-up", self._timeout, **identity, copies=1, verify=False)
         self._prepared = self._validated(Prepared, reply)
         return self._prepared
 
     def start(self) -> None:
         assert self._case.server is not None
         self.attempted_launch = self._prepared.launch
-        self._worker.uses_gpu |= self._case.gpus > 0
+        self.worker.uses_gpu |= self._case.gpus > 0
         paths = {"log": str(self._log), "traces": self.traces and str(self.traces)}
         reply = self._ask(
             "start_server", "while the server started", self._case.server.start_timeout, **paths
@@ -89,24 +95,28 @@ class ServerStart:
         """Raises UncountedError too."""
         case, prepared = self._case, self._prepared
         self.cases_begun += 1
-        self._warmed = self._ask(
+        warmed = self._ask(
             "warm_up_server", "while warming up", self._timeout, name=case.name, is_short=bool(self.traces)
         )
+        self.has_cut_load = bool(warmed["is_cut"])
         # Telemetry is of this load, and not of the time in which the server started.
         self._watch, self._watched_at = self._new_watch(), 0.0
         energy = (
-            EnergyLog(self._machine.cards_for(case.gpus)) if case.energy and self._worker.uses_gpu else None
+            EnergyLog(self._machine.cards_for(case.gpus)) if case.energy and self.worker.uses_gpu else None
         )
         calls = [self._call("while serving", energy) for _ in range(prepared.calls)]
         readings = readings_of(case, calls, self._startup_seconds, prepared.is_paced)
-        trial = ServedTrial(readings, self._watch.telemetry(self._worker, steady=None), calls)
-        trial = replace(trial, unavailable=metrics.lacking_values(case, readings))
+        telemetry = self._watch.telemetry(self.worker, steady=None)
+        trial = ServedTrial(readings, telemetry, calls, metrics.lacking_values(case, readings))
         if case.energy and (why_not := self._add_energy(trial, energy)):
             trial.unavailable[metrics.energy_metric(case)] = why_not
         return trial
 
+    def call_under_profiler(self) -> None:
+        self._call("under the profiler", traces=str(self.traces))
+
     def release(self) -> None:
-        self._worker.ask("release", "in teardown", self._timeout)
+        self.worker.ask("release", "in teardown", self._timeout)
 
     def close(self) -> None:
         """Returns once its processes have gone, since the next server needs their memory."""
@@ -156,9 +166,9 @@ class ServerStart:
 
         poll()
         self._is_mid_step = True
-        self._worker.send(request, **arguments)
+        self.worker.send(request, **arguments)
         try:
-            reply = self._worker.receive(doing, timeout, poll, READ_PAUSE if energy else WATCH_SECONDS)
+            reply = self.worker.receive(doing, timeout, poll, READ_PAUSE if energy else WATCH_SECONDS)
         except TrialError as error:
             self._is_mid_step = False
             raise self._explained(error) from None
@@ -170,16 +180,16 @@ class ServerStart:
         return reply
 
     def _look(self) -> None:
-        self._watch.during_command(self._worker)
+        self._watch.during_command(self.worker)
         self._watched_at = time.monotonic()
         if self.launch is None:  # a timeout would kill them before they were noted
             self._note_processes()
         if self._log.stat().st_size > MOST_LOGGED_BYTES:
             reason = f"the server logged more than {MOST_LOGGED_BYTES / 2**20:,.0f} MiB"
-            raise TrialError(self._worker.role, "exception", reason)
+            raise TrialError(self.worker.role, "exception", reason)
 
     def _note_processes(self) -> None:
-        for pid in self._worker.descendants():
+        for pid in self.worker.descendants():
             with suppress(psutil.Error):
                 self._processes.add(psutil.Process(pid))
 
@@ -188,7 +198,7 @@ class ServerStart:
             return model.model_validate(reply)
         except ValidationError as error:
             reason = f"its report is not valid: {describe_problems(error.errors())}"
-            raise TrialError(self._worker.role, "exception", reason) from None
+            raise TrialError(self.worker.role, "exception", reason) from None
 
     def _explained(self, error: TrialError) -> TrialError:
         """After a request, the log may hold its text. Then only an error's opening is taken."""

@@ -17,9 +17,9 @@ from perfwatch.measure.interpreter import inherited_variables
 from perfwatch.measure.machine import Machine
 from perfwatch.measure.one_call import is_callable_once
 from perfwatch.measure.processes import TrialError
-from perfwatch.measure.profiling import ProfilingRig
 from perfwatch.measure.progress import Progress, Step, silent
 from perfwatch.measure.records import CaseRecord, SideRecord
+from perfwatch.measure.server_profiling import ServerProfilingRig
 from perfwatch.measure.session import Session, open_session
 from perfwatch.measure.sides import Checkout, check_out, check_out_suite
 from perfwatch.model.explanation import (
@@ -87,7 +87,7 @@ def explain_revisions(
             raise no_cases_error(found, selection)
         if len(cases) > MOST_CASES:
             raise SuiteError(f"{len(cases):,} cases match; choose at most {MOST_CASES} with --bench")
-        rig = ProfilingRig(session.launcher, session.sides, machine)
+        rig = ServerProfilingRig(session.launcher, session.sides, machine)
         given = choices.flags.model_dump(include={"build", "python"}, exclude_none=True)
         flags = [f"--{name}={value}" for name, value in given.items()]
         inquiry = _Inquiry(session, rig, suite, counters, flags, progress)
@@ -117,7 +117,7 @@ def explain_revisions(
 @dataclass
 class _Inquiry:
     session: Session
-    rig: ProfilingRig
+    rig: ServerProfilingRig
     suite: Revision
     counters: bool
     flags: Sequence[str]  # that a command must repeat to get the same sides
@@ -126,7 +126,7 @@ class _Inquiry:
     _outcomes: dict[str, ProfiledCase | str] = field(default_factory=dict)  # or why it has no profile
 
     def profile(self, case: Case, limits: Limits) -> None:
-        if not is_callable_once(case):
+        if not (is_callable_once(case) or case.server):
             kind = "a wrapped command" if case.command else f"a {case.kind}_* benchmark"
             self._outcomes[case.name] = f"it is {kind}, and only time_* ones are profiled"
             return
@@ -178,6 +178,8 @@ class _Inquiry:
         kernels = profiled.moved_kernels
         notes: list[str] = []
         commands: list[str] = []
+        if case.server:  # Nsight's tools are given one call of a benchmark, and a server has none
+            return profiled.explained(kernels, None, notes, commands)
         if kernels and self.counters:
             self.progress(Step(f"Reading the counters of {case.name}"))
             scratch = self.session.launcher.new_folder()
