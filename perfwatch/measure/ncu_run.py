@@ -10,6 +10,7 @@ from perfwatch.formats.metrics import TIME
 from perfwatch.formats.ncu_facts import detailed_launches, facts_of
 from perfwatch.formats.source import LARGEST_FILE, Source
 from perfwatch.formats.tools import ncu as ncu_format
+from perfwatch.measure.cards import Cards
 from perfwatch.measure.cases import Case
 from perfwatch.measure.logs import tail
 from perfwatch.measure.mangling import is_same_kernel
@@ -22,7 +23,9 @@ from perfwatch.model.explanation import KernelFacts
 class NcuRun:
     """It starts at once. Whoever makes it must close its `call`."""
 
-    def __init__(self, ncu: str, selection: Sequence[str], side: Side, case: Case, scratch: Path) -> None:
+    def __init__(
+        self, ncu: str, selection: Sequence[str], side: Side, case: Case, cards: Cards | None, scratch: Path
+    ) -> None:
         folder = Path(tempfile.mkdtemp(prefix=f"ncu-{side.role}-", dir=scratch)).absolute()
         # Apart, so that nothing which the case prints can spoil the table.
         self._report, self._output = folder / "report.csv", folder / "output.log"
@@ -30,7 +33,7 @@ class NcuRun:
         self._unreadable: str | None = None
         self.timed_out = False
         command = [ncu, *selection, *counting(ncu, side.checkout.variables, self._report)]
-        self.call = OneCall(side, case, folder, command, self._output)
+        self.call = OneCall(side, case, cards, folder, command, self._output)
 
     @property
     def refusal(self) -> Refusal | None:

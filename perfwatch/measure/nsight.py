@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from perfwatch.bench.once import POLL_SECONDS
+from perfwatch.measure.cards import Cards
 from perfwatch.measure.cases import Case
 from perfwatch.measure.git import Revision
 from perfwatch.measure.ncu_program import find_ncu, selecting
@@ -25,13 +26,18 @@ NOT_INSTALLED = "Nsight Compute is not installed: there is no ncu on the PATH or
 
 
 def add_counters(
-    sides: Mapping[Role, Side], case: Case, kernels: Sequence[Kernel], scratch: Path, timeout: float
+    sides: Mapping[Role, Side],
+    case: Case,
+    kernels: Sequence[Kernel],
+    scratch: Path,
+    timeout: float,
+    cards: Cards | None = None,
 ) -> tuple[list[Kernel], str | None]:
     """The kernels with what ncu could add within `timeout` seconds, and why it could not add more.
 
     The caller holds the card's lock, and no worker is alive.
     """
-    counting = _Counting(sides, case, kernels, scratch, time.monotonic() + timeout)
+    counting = _Counting(sides, case, cards, kernels, scratch, time.monotonic() + timeout)
     if is_callable_once(case):
         counting.count()
     return counting.kernels, counting.why_incomplete()
@@ -68,12 +74,13 @@ class _Counting:
         self,
         sides: Mapping[Role, Side],
         case: Case,
+        cards: Cards | None,
         kernels: Sequence[Kernel],
         scratch: Path,
         deadline: float,
     ) -> None:
         self._sides, self._case, self._scratch, self._deadline = sides, case, scratch, deadline
-        self.kernels = list(kernels)
+        self._cards, self.kernels = cards, list(kernels)
         self._runs: dict[Role, NcuRun] = {}  # each side's latest
         self._problems: dict[Role, str] = {}
 
@@ -128,7 +135,7 @@ class _Counting:
             return None
         selection = selecting([facts.full_name for facts in self._lacking(role).values()])
         try:
-            return NcuRun(ncu, selection, side, self._case, self._scratch)
+            return NcuRun(ncu, selection, side, self._case, self._cards, self._scratch)
         except OSError as error:
             self._problems[role] = f"ncu cannot be run: {error}."
             return None

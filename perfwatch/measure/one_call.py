@@ -11,6 +11,7 @@ from pathlib import Path
 
 from perfwatch.bench import once
 from perfwatch.bench.descendants import kill_descendants
+from perfwatch.measure.cards import Cards
 from perfwatch.measure.cases import Case
 from perfwatch.measure.logs import tail
 from perfwatch.measure.plan import WARM_UP_LIMIT
@@ -30,9 +31,15 @@ class OneCall:
     """Sets the case up and warms it at once, and calls it after `let_go`. Whoever makes it must close it."""
 
     def __init__(
-        self, side: Side, case: Case, folder: Path, profiler: Sequence[str] = (), log: Path | None = None
+        self,
+        side: Side,
+        case: Case,
+        cards: Cards | None,
+        folder: Path,
+        profiler: Sequence[str] = (),
+        log: Path | None = None,
     ) -> None:
-        """`profiler` is a command to run it under. Without a `log`, it prints where perfwatch does."""
+        """`profiler` is ncu's command, to run it under. Without a `log`, it prints where perfwatch does."""
         self._folder = folder = folder.absolute()
         self._is_closed = False
         (folder / "work").mkdir()
@@ -42,7 +49,8 @@ class OneCall:
             "benchmark": case.benchmark,
             "params": case.params,
             "has_cache": case.cache_key is not None,
-            "warm_up_limit": WARM_UP_LIMIT,
+            # ncu replays each kernel from cold caches, so it needs a case compiled, and not steady.
+            "warm_up_limit": 0 if profiler else WARM_UP_LIMIT,
         }
         (folder / once.ORDER).write_text(json.dumps(order))
         python, variables = side.checkout.interpreter.path, side.checkout.variables
@@ -50,7 +58,7 @@ class OneCall:
             python,
             [*profiler, *boot_command(python, variables, "once", str(folder))],
             variables,
-            side.compile_caches(0) | TRIAL_VARIABLES,
+            side.compile_caches(0) | TRIAL_VARIABLES | (cards.variables if cards else {}),
             folder / "work",
         )
         with ExitStack() as until_started, ExitStack() as files:

@@ -72,7 +72,7 @@ def explain_revisions(
             progress(Step(f"Checking out the {role}, {revision.short}"))
             try:
                 checkouts[role] = stack.enter_context(
-                    check_out(revision, choices.for_revision(revision), settings.cache_dir)
+                    check_out(revision, choices.for_revision(revision), settings.cache_dir, progress=progress)
                 )
             except BuildError as error:
                 raise BuildError(f"on the {role}, {error}") from None
@@ -105,11 +105,11 @@ def explain_revisions(
         created_at=started_at,
         base=described(base, base.commit()),
         head=described(head, head.commit()),
-        testbed=machine.testbed,
+        testbed=machine.testbed.using(max(machine.count_for(case.gpus) or 1 for case in cases)),
         seconds=time.monotonic() - started,
         cases=explained,
         roofline=roofline,
-        notes=storable_notes([*choices.notes, *inquiry.notes]),
+        notes=storable_notes([*choices.notes, *inquiry.notes, *machine.notes]),
     )
     return ExplanationWithTraces(explanation=explanation, traces=traces)
 
@@ -182,8 +182,8 @@ class _Inquiry:
             return profiled.explained(kernels, None, notes, commands)
         if kernels and self.counters:
             self.progress(Step(f"Reading the counters of {case.name}"))
-            scratch = self.session.launcher.new_folder()
-            kernels, why_not = nsight.add_counters(sides, case, kernels, scratch, COUNTERS_TIMEOUT)
+            scratch, cards = self.session.launcher.new_folder(), self.session.machine.cards_for(case.gpus)
+            kernels, why_not = nsight.add_counters(sides, case, kernels, scratch, COUNTERS_TIMEOUT, cards)
             notes += filter(None, [why_not])
         for role, side in sides.items() if profiled.on_gpu else ():
             facts = [each for kernel in kernels if (each := getattr(kernel, role))]

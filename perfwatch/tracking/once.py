@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from perfwatch.errors import PerfwatchError
+from perfwatch.measure.cards import Cards
 from perfwatch.measure.cases import Case, Selection, Suite, discover
 from perfwatch.measure.git import Revision
 from perfwatch.measure.interpreter import inherited_variables
@@ -43,7 +44,7 @@ def call_once(
         if cards := machine.cards_for(case.gpus):
             machine.hold(cards)
         progress(Step(f"Setting up {case.name}"))
-        _call(side, case, launcher.new_folder())
+        _call(side, case, cards, launcher.new_folder())
     return case
 
 
@@ -61,8 +62,8 @@ def _only_case(suite: Suite, selection: Selection) -> Case:
     return cases[0]
 
 
-def _call(side: Side, case: Case, scratch: Path) -> None:
-    with closing(OneCall(side, case, scratch)) as call:
+def _call(side: Side, case: Case, cards: Cards | None, scratch: Path) -> None:
+    with closing(OneCall(side, case, cards, scratch)) as call:
         call.let_go()
         call.wait()
         if call.problem or call.crash:
