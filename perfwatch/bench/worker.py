@@ -11,6 +11,7 @@ import random
 import sys
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -141,10 +142,15 @@ class Worker:
         assert isinstance(self.trial, CommandTrial)
         return self.trial.execute(self._layout.tree, output, stdout, stderr)
 
-    def start_server(self, log: str, traces: str | None) -> dict[str, Any]:
-        """It stays up for the cases that follow. With a folder for `traces`, it is started for profiling."""
+    def start_server(self, log: str, traces: str | None, varied: list[str]) -> dict[str, Any]:
+        """It stays up for the cases that follow. With a folder for `traces`, it is started for profiling.
+
+        The variables that were `varied` for this side are not overridden by the benchmark's.
+        """
         assert isinstance(self.trial, ServerTrial)
-        self._server = HostedServer(self.trial.launch, self._layout, self._folder, Path(log), traces)
+        launch = self.trial.launch
+        launch = replace(launch, env={name: each for name, each in launch.env.items() if name not in varied})
+        self._server = HostedServer(launch, self._layout, self._folder, Path(log), traces)
         return {"seconds": self._server.startup_seconds}
 
     def warm_up_server(self, name: str, is_short: bool) -> dict[str, Any]:

@@ -86,9 +86,8 @@ class ServerStart:
         self.attempted_launch = self._prepared.launch
         self.worker.uses_gpu |= self._case.gpus > 0
         paths = {"log": str(self._log), "traces": self.traces and str(self.traces)}
-        reply = self._ask(
-            "start_server", "while the server started", self._case.server.start_timeout, **paths
-        )
+        timeout, varied = self._case.server.start_timeout, list(self._side.checkout.variant.env)
+        reply = self._ask("start_server", "while the server started", timeout, **paths, varied=varied)
         self.launch, self._startup_seconds = self._prepared.launch, float(reply["seconds"])
 
     def measure(self) -> ServedTrial:

@@ -109,6 +109,18 @@ def test_tokens_are_the_servers_count_and_an_empty_chunk_is_not_the_first(projec
     assert stand_in.starts()[0]["words"][4:6] == ["--gap", "0.03"]
 
 
+@pytest.mark.usefixtures("two_starts", "in_process")
+def test_a_sides_own_variable_overrides_the_benchmarks(project, stand_in):
+    suite = """
+        script = 'exec python -S server.py --port {port} --journal "$0" --name "$BACKEND"'
+        @bench.server(["sh", "-c", script, JOURNAL], env={"BACKEND": "usual"})
+        def track_one(): return load(2, requests=1, warm_up=0)
+    """
+    project.commit(stand_in.files(suite))
+    project.perfwatch("compare", "--head-env", "BACKEND=new", "--budget", "0", exits=(0, 1, 2))
+    assert {start["name"] for start in stand_in.starts()} == {"usual", "new"}
+
+
 @pytest.mark.usefixtures("two_starts")
 def test_a_head_that_does_less_never_passes(project, stand_in):
     suite = """
