@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,11 +38,11 @@ class Station:
 
     def attempt(self, assignment: Assignment, lease: Lease, held: Held) -> Report:
         devices = assignment.devices
-        deadline, tenure = time.monotonic() + assignment.limit_seconds, Tenure(self.rack, held, devices)
+        tenure = Tenure(self.rack, held, devices, assignment.limit_seconds)
         if unfit := self.inspector.before(devices):
             harvest = ended("given_back", unfit)
         else:
-            harvest = self._measure(assignment, lease, tenure, deadline)
+            harvest = self._measure(assignment, lease, tenure)
             if fault := self.inspector.after(devices) or _on_another_card(harvest, self.rack, devices):
                 harvest = ended("machine_fault", fault)
         if harvest.ending == "machine_fault":
@@ -53,9 +52,9 @@ class Station:
             **dict(harvest), lease=lease.key, log=lease.text, seconds=tenure.seconds, joules=tenure.joules
         )
 
-    def _measure(self, assignment: Assignment, lease: Lease, tenure: Tenure, deadline: float) -> Harvest:
+    def _measure(self, assignment: Assignment, lease: Lease, tenure: Tenure) -> Harvest:
         def should_stop() -> bool:
-            return lease.is_revoked or self.must_stop() or time.monotonic() > deadline
+            return lease.is_revoked or self.must_stop() or tenure.is_overdue
 
         try:
             lease.log("Fetching")
@@ -67,7 +66,7 @@ class Station:
                     tenure.let_go()
                     run_watched([*command, BUILD_ONLY], folder, variables, lease.log, should_stop)
                     if should_stop():
-                        return self._unfinished(assignment, lease, deadline, "was stopped")
+                        return self._unfinished(assignment, lease, tenure, "was stopped")
                     if not tenure.take_back(should_stop):
                         return ended("given_back", "its devices were busy after its build")
                 status = run_watched(command, folder, variables, lease.log, should_stop)
@@ -79,10 +78,10 @@ class Station:
         # A scheduler may signal every process, and what that breaks is nobody's fault.
         if harvest and (harvest.ending == "done" or not self.is_draining()):
             return harvest
-        return self._unfinished(assignment, lease, deadline, f"ended with status {status}, and no result")
+        return self._unfinished(assignment, lease, tenure, f"ended with status {status}, and no result")
 
-    def _unfinished(self, assignment: Assignment, lease: Lease, deadline: float, how: str) -> Harvest:
-        if time.monotonic() > deadline:
+    def _unfinished(self, assignment: Assignment, lease: Lease, tenure: Tenure, how: str) -> Harvest:
+        if tenure.is_overdue:
             return ended("commit_fault", f"it ran past job_hours, {assignment.limit_seconds / 3600:g}")
         if lease.is_revoked or self.is_draining():
             return ended("given_back", STOPPING)

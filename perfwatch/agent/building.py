@@ -1,4 +1,4 @@
-"""A job's builds, which come before its measuring so that no card stands idle for them."""
+"""A job's builds, wheels and images, which come before its measuring so that no card stands idle for them."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -21,8 +21,13 @@ def builds_of(work: Work, repository: Path) -> list[tuple[Revision, ProjectConfi
         # A comparison takes only files from its suite's revision, and a run imports them there.
         shas = dict.fromkeys(filter(None, [work.base or work.suite, work.head.sha]))
         sides = [(each, choices.for_revision(each)) for each in map(choices.repository.revision, shas)]
-        return [(revision, config) for revision, config in sides if config.build]
+        return [(revision, config) for revision, config in sides if _is_slow_to_get(config)]
     return []
+
+
+def _is_slow_to_get(config: ProjectConfig) -> bool:
+    """A wrapper's first use may pull an image."""
+    return bool(config.build or config.wheel or config.wrapper)
 
 
 def build(work: Work, repository: Path, cache: Path, progress: Progress) -> None:

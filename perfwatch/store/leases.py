@@ -108,6 +108,13 @@ def jobs_by_agent(connection: Connection, project_id: int) -> dict[int, int]:
     return dict(connection.execute(held).all())
 
 
+def devices_out(connection: Connection) -> set[str]:
+    """Those of every running job, in any project."""
+    query = select(leases.c.devices).select_from(jobs.join(leases))
+    held = query.where(jobs.c.state == "running", leases.c.outcome.is_(None))
+    return {device for devices in connection.scalars(held) for device in devices}
+
+
 def attempts_at(connection: Connection, job_id: int) -> list[Attempt]:
     query = select(leases, agents.c.name.label("agent")).join(agents).where(leases.c.job_id == job_id)
     return [Attempt(**row) for row in connection.execute(query.order_by(leases.c.id)).mappings()]

@@ -3,16 +3,21 @@
 import os
 import re
 import shutil
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 
 from perfwatch.agent import sources
 from perfwatch.agent.attempt import Station, _on_another_card
+from perfwatch.agent.building import BUILD_ONLY
 from perfwatch.agent.devices import Rack
+from perfwatch.agent.inspection import Inspector
 from perfwatch.agent.job import perform
-from perfwatch.agent.order import HARVEST, Order, read_harvest
+from perfwatch.agent.lease import Lease
+from perfwatch.agent.order import HARVEST, Order, ended, read_harvest
 from perfwatch.errors import PerfwatchError
+from perfwatch.measure.locks import DeviceLock
 from perfwatch.model.comparison import PullRequest
 from perfwatch.model.job import Assignment, Control, Harvest, Work
 from perfwatch.model.run import Commit
@@ -159,3 +164,37 @@ def test_git_credentials_go_only_to_their_own_host_and_path(tmp_path):
     with pytest.raises(PerfwatchError, match="must look like") as refused:
         credential_settings(Settings(git_credentials="ghp_secret").git_credentials)
     assert "ghp_secret" not in str(refused.value)
+
+
+@pytest.mark.parametrize("setting", ['build = "true"', 'wheel = "{sha}.whl"', 'wrapper = "run image:{sha}"'])
+def test_waiting_for_the_cards_after_a_build_or_a_fetch_is_not_held_against_the_commit(
+    project, tmp_path, monkeypatch, setting
+):
+    assignment = fetched(project, project.commit(SUITE | {"perfwatch.toml": setting})).assignment
+    rack, clock = Rack([], tmp_path), SimpleNamespace(now=0)
+    other = DeviceLock(tmp_path, rack.ids[0])
+
+    def sleep(_):
+        clock.now += 50
+        other.release()
+
+    def run_watched(command, folder, _variables, _log, should_stop):
+        if BUILD_ONLY in command:
+            assert other.take_if_free()
+            return
+        clock.now += 50  # of the 60 s that the job may take
+        if not should_stop():
+            (folder / HARVEST).write_text(ended("commit_fault", "it ran to its end").model_dump_json())
+
+    monkeypatch.setattr(
+        "perfwatch.agent.tenure.time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep)
+    )
+    monkeypatch.setattr("perfwatch.agent.attempt.run_watched", run_watched)
+    workspace = SimpleNamespace(
+        repository=tmp_path / "clone", builds=tmp_path, job_folder=lambda: nullcontext(tmp_path)
+    )
+    station = Station(rack, Inspector(rack, None, 1), workspace, Settings(), [], bool, bool)
+    with rack.hold_free() as held:
+        leased = assignment.model_copy(update={"devices": rack.ids})
+        report = station.attempt(leased, Lease("a" * 32, print), held)
+    assert (report.reason, report.seconds, clock.now) == ("it ran to its end", 50, 100)

@@ -172,3 +172,14 @@ def test_a_csv_export_names_each_results_testbed(perfwatch):
         "small": (H100, "1"),
         "large": (FOUR, "4"),
     }
+
+
+@on_sqlite
+def test_cards_that_a_building_job_will_want_back_are_given_out_last(fleet, large):
+    second, third = (fleet.agent(name, devices="abcdefgh", kind=CountingAgent) for name in ("two", "three"))
+    given = []
+    for agent in (large, second, third):  # none holds a lock while it builds, so each finds all eight free
+        fleet.commit()
+        fleet.look()
+        given.append("".join(agent.claim().assignment.devices))
+    assert given == ["abcd", "efgh", "abcd"]

@@ -86,6 +86,8 @@ def offer(visit: Visit, agent: StoredAgent, claim: Claim) -> Offer:
             )
         return _later(visit, appetite, on_its_way, reason)
     testbed = parts_of(testbed, len(free)).get(job.testbed or "", testbed)
+    if len(free) > testbed.count:  # a job that is building has let go of its cards, and will want them back
+        free.sort(key=leases.devices_out(connection).__contains__)
     devices = free[: testbed.count]
     lease = leases.add(connection, claim.lease, job.id, agent.id, testbed, devices, visit.now, expiry(visit))
     return Offer(assignment=_assignment(visit, job, lease))
