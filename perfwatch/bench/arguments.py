@@ -6,6 +6,7 @@ import json
 import os
 
 ARGUMENTS_VARIABLE = "PERFWATCH_ARGUMENTS"
+OWN_PYTHON_VARIABLE = "PERFWATCH_OWN_PYTHON"  # set on a side that `--head-python` or its twin names
 
 
 def arguments() -> list[str]:

@@ -36,6 +36,8 @@ class Interpreter:
     def probe(cls, path: str, variables: Mapping[str, str], timeout: float = PROBE_TIMEOUT) -> "Interpreter":
         wrapper = Wrapper.among(variables)
         found = path if wrapper else shutil.which(path, path=variables.get("PATH"))
+        if found is None and Path(path).is_dir():
+            raise InterpreterError(f"{path} is a folder; name its interpreter, as in {path}/bin/python")
         if found is None:
             raise InterpreterError(f"the interpreter {path} does not exist")
         done = run_to_end(found, [found, bench_script("probe.py", variables), "output"], variables, timeout)

@@ -58,6 +58,10 @@ def add_installed(built: Path, search_path: Sequence[str], roots: Sequence[Path]
             shutil.copy2(file, root / name)
 
 
+def installed_packages(built: Path, search_path: Sequence[str]) -> set[str]:
+    return {name.parts[0] for name, _ in _installed_from(built, search_path)}
+
+
 def _installed_from(built: Path, search_path: Sequence[str]) -> Iterator[tuple[Path, Path]]:
     """Not what came from an index under the same name: that would bring back files that a commit deleted."""
     folders = [folder for folder in search_path if Path(folder).is_relative_to(built)]

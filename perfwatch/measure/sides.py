@@ -16,12 +16,12 @@ from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.git import Revision
 from perfwatch.measure.interpreter import Interpreter
 from perfwatch.measure.prebuilt import modules_in, remove_sources
-from perfwatch.measure.products import add_installed, add_products
+from perfwatch.measure.products import add_installed, add_products, installed_packages
 from perfwatch.measure.progress import Progress, silent
 from perfwatch.measure.recipe import CHANGED_MEANWHILE, Recipe, SharedBuild
 from perfwatch.measure.trees import content_id, write_tree
 from perfwatch.measure.variants import Variant
-from perfwatch.measure.wheels import WHEEL_FOLDER, Wheel
+from perfwatch.measure.wheels import WHEEL_FOLDER, WHEEL_SCRIPTS, Wheel
 from perfwatch.measure.wrappers import open_wrapper
 from perfwatch.model.run import Role
 
@@ -71,6 +71,9 @@ class Checkout:
         projects = [self.revision.repository.root, *map(Path, self.interpreter.editable_projects)]
         if self.shared_build:
             projects.append(self.shared_build.tree)
+            # `pip install .` saw only the inputs, so the rest of such a package is in the tree alone.
+            installed = installed_packages(self.shared_build.tree, self.interpreter.import_roots)
+            folders += [folder for name, folder in self.packages_off_path.items() if name in installed]
         for root in (Path(entry).resolve() for entry in self.interpreter.import_roots if entry):
             if self.shared_build and "site-packages" in root.parts:
                 continue
@@ -130,7 +133,7 @@ class Side:
             "foreign": [str(folder) for folder in self.foreign],
             "off_path": checkout.packages_off_path,
             "is_in_image": checkout.config.is_in_image,
-            "programs": str(checkout.tree / WHEEL_FOLDER / "bin") if checkout.config.wheel else None,
+            "programs": str(checkout.tree / WHEEL_FOLDER / WHEEL_SCRIPTS) if checkout.config.wheel else None,
             "built": str(checkout.shared_build.tree) if checkout.shared_build else None,
         }
 
@@ -215,7 +218,7 @@ def check_out(
             interpreter = recipe.interpreter(folder / "tree")
         variant = variant or Variant()
         own = {name: value.replace("{tree}", str(folder / "tree")) for name, value in variant.env.items()}
-        variables = recipe.variables(folder / "tree", own | variant.arguments_variable)
+        variables = recipe.variables(folder / "tree", own | variant.for_workers)
         if not wrapper:
             variables["PATH"] = f"{Path(interpreter.path).parent}:{variables['PATH']}"
         if "PYTHONPATH" in own:  # which may bring another version of a package
@@ -237,7 +240,7 @@ def _add_prebuilt(checkout: Checkout, wheel: Wheel | None) -> None:
         roots = list(dict.fromkeys([tree, *checkout.import_roots]))
         if wheel:
             wheel.install(tree, interpreter, checkout.variables, config.build_timeout)
-            provided = modules_in(tree / WHEEL_FOLDER)
+            provided = modules_in(tree / WHEEL_FOLDER) - {WHEEL_SCRIPTS}
         else:
             provided = interpreter.having(
                 {name for root in roots for name in modules_in(root)}, checkout.variables

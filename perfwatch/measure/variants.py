@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from perfwatch.bench.arguments import ARGUMENTS_VARIABLE
+from perfwatch.bench.arguments import ARGUMENTS_VARIABLE, OWN_PYTHON_VARIABLE
 from perfwatch.measure.config import ProjectConfig
 
 
@@ -17,5 +17,7 @@ class Variant:
         return bool(self.settings.model_fields_set or self.env or self.arguments)
 
     @property
-    def arguments_variable(self) -> dict[str, str]:
-        return {ARGUMENTS_VARIABLE: json.dumps(self.arguments)} if self.arguments else {}
+    def for_workers(self) -> dict[str, str]:
+        """The variables that tell them of it."""
+        told = {OWN_PYTHON_VARIABLE: "1"} if self.settings.python else {}
+        return told | ({ARGUMENTS_VARIABLE: json.dumps(self.arguments)} if self.arguments else {})

@@ -19,6 +19,7 @@ from perfwatch.measure.prebuilt import MissingArtifactError, filled_in
 from perfwatch.measure.wrappers import WRAPPER_VARIABLE, run_to_end
 
 WHEEL_FOLDER = ".perfwatch-wheel"  # in the tree
+WHEEL_SCRIPTS = "bin"  # in that
 DOWNLOAD_TIMEOUT = 60  # between two pieces
 ABSENT = (403, 404, 410)  # S3 answers 403 for a key that it does not have
 

@@ -114,6 +114,9 @@ def test_what_pip_installed_from_the_build_joins_the_commits_own_package(project
     project.commit({"engine/__init__.py": "from engine.generated import COST; COST += 1"})
     with checked_out(project) as checkout:
         assert printed_by(checkout, "import engine; print(engine.COST)") == "11"
+    moved = {"engine/__init__.py": None, "python/engine/__init__.py": "from engine.generated import COST"}
+    project.commit(moved | {"benchmarks/b.py": TRACK_COST})
+    assert costs(project.compare()) == (11, 10)
 
 
 def test_products_follow_their_inputs_and_never_cover_a_commits_file(project, counted):
@@ -239,3 +242,13 @@ def test_a_commit_borrows_only_the_settings_that_fit_its_own_build(project):
     assert [applying(old), applying(same)] == [("scons", None, None), ("make", ["csrc/"], None)]
     wheels = project.commit({"perfwatch.toml": 'wheel = "{sha}/*.whl"'})
     assert [applying(same), applying(wheels, build="make")] == [("make", None, None)] * 2
+
+
+def test_a_new_job_of_a_ci_system_rebuilds_nothing(project, counted, monkeypatch):
+    times_built = counted("touch made", [])
+    project.commit({})
+    for job in "12":
+        for name in ("BUILDKITE_JOB_ID", "BUILD_NUMBER", "JENKINS_NODE_COOKIE"):
+            monkeypatch.setenv(name, job)
+        read_from(project, "made")
+    assert times_built() == 1

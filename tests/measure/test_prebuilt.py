@@ -81,7 +81,7 @@ def test_each_side_runs_its_own_wheel_and_not_the_sources(project, tmp_path):
         TRACK_COST + IN_CHILD.format(PRINT_COST) + IN_CHILD.format(["engine-cost"]).replace("child", "script")
     )
     for cost in (1, 2):
-        commit = project.commit(SOURCES | {"benchmarks/b.py": suite})
+        commit = project.commit(SOURCES | {"benchmarks/b.py": suite, "bin/bench.sh": "the tree's own"})
         code = f"COST = {cost}\ndef main(): print(COST)"
         write_wheel(tmp_path / "wheels" / commit, f"0.{cost}", {"engine/__init__.py": code})
     measured = project.compare(wheel="../wheels/{sha}/engine-*.whl")
@@ -89,6 +89,8 @@ def test_each_side_runs_its_own_wheel_and_not_the_sources(project, tmp_path):
     assert [(each.name, each.base, each.head) for each in measured.comparison.packages] == [
         ("engine", "0.1", "0.2")
     ]
+    with checked_out(project, wheel="../wheels/{sha}/engine-*.whl") as checkout:
+        assert (checkout.tree / "bin/bench.sh").exists()  # the wheel's folder of scripts is no package
 
 
 @pytest.mark.usefixtures("bare_python")
