@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Any
 
-from perfwatch.bench.arguments import arguments
+from perfwatch.bench.arguments import OWN_PYTHON_VARIABLE, arguments
 from perfwatch.bench.declare import IN_TRIAL_VARIABLE
 from perfwatch.bench.descendants import adopt_orphans
 from perfwatch.bench.failures import CaseError
@@ -18,6 +20,8 @@ from perfwatch.bench.trial import Trial
 
 PLACEHOLDER = "{output}"
 SHELLS = ("sh", "bash", "dash", "zsh")
+PYTHON_NAME = r"python[\d.]*"
+LONGEST_PATH = 4096
 
 
 class CommandTrial(Trial):
@@ -52,15 +56,42 @@ class CommandTrial(Trial):
 
 
 def with_arguments(words: list[str]) -> list[str]:
-    """Raises CaseError where a shell would drop them, and the two sides would pass for alike."""
+    """Raises CaseError where what this side varies would be lost, and the two sides would pass for alike."""
+    if OWN_PYTHON_VARIABLE in os.environ:
+        _refuse_other_interpreter(words[0])
     extra = arguments()
-    option = next((at for at, word in enumerate(words[:-1]) if re.fullmatch("-[a-z]*c", word)), None)
-    if not extra or option is None or Path(words[0]).name not in SHELLS:
+    if not extra or (found := _shell_and_script(words)) is None:
         return [*words, *extra]
-    if not re.search(r"\$\{?[@*1-9]", words[option + 1]):
+    shell, script = found
+    if not re.search(r"\$\{?[@*]", words[script]):  # a $1 may be awk's
         raise CaseError('the shell would ignore this side\'s arguments; put "$@" where they belong')
-    has_name = len(words) > option + 2  # the word after the script becomes its $0
-    return [*words, *([] if has_name else words[:1]), *extra]
+    has_name = len(words) > script + 1  # the word after the script becomes its $0
+    return [*words, *([] if has_name else [words[shell]]), *extra]
+
+
+def _shell_and_script(words: list[str]) -> tuple[int, int] | None:
+    """Their places, as in `env A=1 bash -o pipefail -c SCRIPT`."""
+    shell = next((at for at, word in enumerate(words) if Path(word).name in SHELLS), len(words))
+    for at in range(shell + 1, len(words) - 1):
+        if re.fullmatch("-[a-z]*c[a-z]*", words[at]):
+            return shell, at + 1
+        if not words[at].startswith(("-", "+")) and not re.fullmatch("[-+][a-z]*[oO]", words[at - 1]):
+            break  # a file, and what follows is its own
+    return None
+
+
+def _refuse_other_interpreter(program: str) -> None:
+    """Where this side's environment lacks a program, PATH leads on to another's."""
+    python = None if "/" in program else shutil.which(program)
+    if python and not re.fullmatch(PYTHON_NAME, program):
+        with Path(python).open("rb") as file:
+            named = re.match(rf"#! *(\S*/{PYTHON_NAME})\s", os.fsdecode(file.readline(LONGEST_PATH)))
+        python = named[1] if named else None
+    if python and Path(python).parent.resolve() != Path(sys.executable).parent.resolve():
+        raise CaseError(
+            f"{program} would run in {python}, not in this side's interpreter. "
+            "Install it there, or name it by its whole path"
+        )
 
 
 def _as_words(returned: object) -> list[str]:

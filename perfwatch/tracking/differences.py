@@ -1,7 +1,7 @@
 """How two sides differ beside their commits, and where that difference may not have been measured."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from perfwatch.measure.build_inputs import inputs_of
 from perfwatch.measure.cases import Case
@@ -48,11 +48,10 @@ def variations(
 ) -> list[Variation]:
     """Whatever was asked for on either side, with what each side then had."""
 
-    def had(role: Role, kind: str, name: str | None) -> str | None:
+    def shown(role: Role, kind: str, name: str | None) -> str | None:
         variant, config = variants[role], configs[role]
         if name is not None:
-            inherited = {} if config.wrapper else os.environ
-            value = {**inherited, **config.env, **variant.env}.get(name)
+            value = _variable(name, variant, config)
             return value and redactor.value(name, value)
         if kind == "args":
             return redactor.words(variant.arguments) or None
@@ -62,17 +61,41 @@ def variations(
         command = getattr(config, kind)
         return redactor.command(command) if command else None
 
-    asked: dict[tuple[str, str | None], None] = {}
-    for variant in variants.values():
-        asked |= dict.fromkeys((kind, None) for kind in sorted(variant.settings.model_fields_set))
-        asked |= dict.fromkeys(("env", name) for name in variant.env)
-        asked |= dict.fromkeys([("args", None)] if variant.arguments else [])
     return [
         Variation.model_validate(
-            {"kind": kind, "name": name} | {role: _stored(had(role, kind, name)) for role in variants}
+            {"kind": kind, "name": name} | {role: _stored(shown(role, kind, name)) for role in variants}
         )
-        for kind, name in asked
+        for kind, name in _asked(variants.values())
     ]
+
+
+def _asked(variants: Iterable[Variant]) -> list[tuple[str, str | None]]:
+    """The kind of each, and a variable's name."""
+    asked: list[tuple[str, str | None]] = []
+    for variant in variants:
+        asked += [(kind, None) for kind in sorted(variant.settings.model_fields_set)]
+        asked += [("env", name) for name in variant.env]
+        asked += [("args", None)] if variant.arguments else []
+    return list(dict.fromkeys(asked))
+
+
+def _variable(name: str, variant: Variant, config: ProjectConfig) -> str | None:
+    inherited = {} if config.wrapper else os.environ
+    return {**inherited, **config.env, **variant.env}.get(name)
+
+
+def _unvaried(base: Checkout, head: Checkout) -> list[str]:
+    """As when the shell exports the very value. Not judged by what is stored, where secrets look alike."""
+
+    def had(side: Checkout, kind: str, name: str | None) -> object:
+        if name is not None:
+            return _variable(name, side.variant, side.config)
+        if kind == "python":
+            return side.interpreter.path, side.config.wrapper
+        return side.variant.arguments if kind == "args" else getattr(side.config, kind)
+
+    asked = _asked([base.variant, head.variant])
+    return [name or kind for kind, name in asked if had(base, kind, name) == had(head, kind, name)]
 
 
 def scrub(measured: ComparisonWithRuns, redactor: Redactor) -> None:
@@ -92,6 +115,8 @@ def blind_spots(checkouts: Mapping[Role, Checkout], cases: Sequence[Case]) -> It
     if unbuilt := _undeclared_edits(base, head):
         more = f" and {len(unbuilt) - 1:,} more" if unbuilt[1:] else ""
         yield f"Changed, but not among build_inputs, so not built: {unbuilt[0]}{more}."
+    if unvaried := _unvaried(base, head):
+        yield f"The same on both sides, so not varied: {', '.join(unvaried)}."
     if _is_prebuilt(base) != _is_prebuilt(head):
         yield "Only one side is prebuilt, so a change may come from the compiler or its options."
     if base.variant.env != head.variant.env and head.config.build:

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 
 HIDDEN = "(hidden)"
 SHORTEST_SCRUBBED = 6  # hiding every "1" in an error would make nonsense of it
-# Whole words where a setting is alike: HF_TOKEN is a secret, and --max-tokens is not.
+# Whole words where a setting is alike: HF_TOKEN is a secret, and --max-tokens and pass_config are not.
 _SECRET_NAME = re.compile(
-    r"secret|passw|passphrase|credential|apikey|authoriz|(token|(?<![a-z])(key|pass|pwd|auth|cookie|dsn|pat))(?![a-z])",
+    r"secret|passw|passphrase|credential|apikey|authoriz"
+    r"|(token|(?<![a-z])(key|pass(?!.config)|pwd|auth|cookie|dsn|pat))(?![a-z])",
     re.IGNORECASE,
 )
+_SETTING = re.compile(r"\d{1,6}|true|false", re.IGNORECASE)  # as of --long-prefill-token-threshold
 _ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[=:] *["']?((?:Bearer |Basic )?[^\s"',&]+)""")
 _SECRET_VALUE = re.compile(
     r"(?<=://)[^/@\s]+(?=@)"  # the user and password in an address
@@ -26,7 +28,7 @@ class Redactor:
         self._secrets: set[str] = set()
 
     def value(self, name: str, value: str) -> str:
-        if value and _SECRET_NAME.search(name):
+        if value and _is_secret(name, value):
             self._secrets.add(value)
             return HIDDEN
         found = {*_SECRET_VALUE.findall(value), *_assigned_secrets(value)}
@@ -41,6 +43,8 @@ class Redactor:
             shown.append(self.value("" if is_flag else flag, word))
             if is_flag:  # it may take several values, unless it has its own
                 flag = "" if "=" in word else word
+            elif flag == "--setenv":  # bubblewrap's, which a name and its value follow
+                flag = word
         return shlex.join(shown)
 
     def command(self, command: str) -> str:
@@ -54,11 +58,16 @@ class Redactor:
         return _without((secret for secret in self._secrets if len(secret) >= SHORTEST_SCRUBBED), text)
 
 
+def _is_secret(name: str, value: str) -> bool:
+    """Only a password may be as short as a count or a switch."""
+    return bool(_SECRET_NAME.search(name)) and ("pass" in name.lower() or not _SETTING.fullmatch(value))
+
+
 def _assigned_secrets(text: str) -> Iterable[str]:
     """As in --api-key=x, ?token=x or {"password": "x"}."""
     position = 0
     while found := _ASSIGNMENT.search(text, position):
-        if _SECRET_NAME.search(found[1]):
+        if _is_secret(found[1], found[2]):
             yield found[2]
         position = found.start(2)
 

@@ -1,6 +1,7 @@
 """Two sides of one commit."""
 
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -99,8 +100,37 @@ def test_a_shell_that_would_drop_the_arguments_fails(monkeypatch):
     assert with_arguments(["bash", "-c", "tool"]) == ["bash", "-c", "tool"]
     monkeypatch.setenv(ARGUMENTS_VARIABLE, '["--fast"]')
     assert with_arguments(["tool", "-c", "file"]) == ["tool", "-c", "file", "--fast"]
-    with pytest.raises(CaseError, match="would ignore"):
-        with_arguments(["/bin/bash", "-ec", "tool"])
+    assert with_arguments(["env", "sh", "-c", 'tool "$@"'])[-2:] == ["sh", "--fast"]
+    assert with_arguments(["bash", "run.sh", "-c", "8"]) == ["bash", "run.sh", "-c", "8", "--fast"]
+    for words in (
+        ["/bin/bash", "-ec", "tool"],
+        ["bash", "-o", "pipefail", "-c", "tool | awk '{print $2}'"],
+        ["taskset", "-c", "0", "sh", "-c", "tool"],
+    ):
+        with pytest.raises(CaseError, match="would ignore"):
+            with_arguments(words)
+
+
+def test_a_program_of_another_environment_does_not_pass_for_the_sides_interpreter(
+    project, tmp_path, monkeypatch
+):
+    old, new = (interpreter_with(tmp_path / name, {}) for name in ("old", "new"))
+    script = tmp_path / "old/bin/engine"
+    script.write_text(f"#!{old}\nprint('name,value\\ngemm,1')")
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
+    suite = "from perfwatch import bench\n@bench.command(unit='s')\ndef track_engine(): return ['engine']"
+    project.commit({"benchmarks/b.py": suite, "perfwatch.toml": ONE_SERVER})
+    printed = project.json("compare", "--base-python", old, "--head-python", new, exits=1)
+    assert f"engine would run in {old}, not in this side's interpreter" in printed["results"][0]["reason"]
+
+
+def test_a_flag_that_changes_nothing_is_pointed_out(project, monkeypatch):
+    monkeypatch.setenv("BACKEND", "flashinfer")
+    monkeypatch.setenv("HF_TOKEN", "one")
+    project.commit({"benchmarks/b.py": TRACK_COST, "engine.py": "COST = 1", "perfwatch.toml": ONE_SERVER})
+    notes = project.json("compare", "--head-env", "BACKEND=flashinfer", "--head-env", "HF_TOKEN=two")["notes"]
+    assert "The same on both sides, so not varied: BACKEND." in notes
 
 
 @pytest.mark.parametrize(
@@ -113,6 +143,7 @@ def test_a_shell_that_would_drop_the_arguments_fails(monkeypatch):
         (["--head-args", "'open"], "--head-args: no closing quotation"),
         (["--head-wrapper", "run {image}"], "--head-wrapper: {image} stands for nothing"),
         (["--base-python", "/no/python"], "the interpreter /no/python does not exist"),
+        (["--base-python", "/usr"], "/usr is a folder; name its interpreter, as in /usr/bin/python"),
     ],
 )
 def test_wrong_flags_are_named(project, flags, told):

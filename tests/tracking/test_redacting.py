@@ -13,6 +13,10 @@ from perfwatch.tracking.redacting import Redactor
         ("TOKENIZERS_PARALLELISM", "false", "false"),
         ("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True", "expandable_segments:True"),
         ("PYTHONPATH", "/opt/triton-3.6", "/opt/triton-3.6"),
+        ("--long-prefill-token-threshold", "2048", "2048"),
+        ("-O", '{"pass_config": {"enable_fusion": true}}', '{"pass_config": {"enable_fusion": true}}'),
+        ("-O.pass_config.fuse", "attention", "attention"),
+        ("DB_PASS", "1234", "(hidden)"),
         ("HF_TOKEN", "x", "(hidden)"),
         ("aws_secret_access_key", "x", "(hidden)"),
         (
@@ -34,6 +38,9 @@ def test_arguments_and_commands_keep_their_flags():
     assert shlex.split(Redactor().words(words)) == [
         *("--max-tokens", "8", "--api-key", "(hidden)", "(hidden)", "--hf-token=(hidden)", "model", "--eager")
     ]
+    assert Redactor().command("bwrap --setenv HF_TOKEN abc --setenv A b") == (
+        "bwrap --setenv HF_TOKEN (hidden) --setenv A b"
+    )
     assert Redactor().command("NPM_TOKEN=abc make && tool --password 'xyz' > log") == (
         "NPM_TOKEN=(hidden) make && tool --password '(hidden)' > log"
     )
