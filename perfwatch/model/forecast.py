@@ -29,6 +29,7 @@ class Forecast(BaseModel):
     processes: int = Field(description="Of each case, on each side.")
     cases: list[ForecastCase]
     already_stored: int = Field(description="Cases at commits, which a run would skip.")
+    lacking_gpus: list[str] = Field(description="Cases that need more than are here, and would be skipped.")
     starting: Outlay = Field(description="Taking the card and importing the suite, for each commit.")
     total: Outlay = Field(description="Of starting, and of the cases that have a past duration.")
     most: Outlay | None = Field(description="Of a comparison whose undecided cases use up its budget.")

@@ -9,6 +9,7 @@ from perfwatch.report import numbers
 from perfwatch.report.cost import money
 from perfwatch.report.terminal import one_line, plain, table_lines
 
+CASES_NAMED = 3
 _HEADER = ("time", "GPU-minutes", "cost", "GPUs", "commits", "case")
 
 
@@ -27,6 +28,11 @@ def forecast_lines(forecast: Forecast) -> Iterator[Text]:
         yield plain(
             f"The sums leave out {numbers.counted(unknown, 'case')} with no past duration on this hardware.",
             "yellow",
+        )
+    if lacking := forecast.lacking_gpus:
+        named = ", ".join(lacking[:CASES_NAMED]) + (", …" if lacking[CASES_NAMED:] else ".")
+        yield one_line(
+            f"{numbers.counted(len(lacking), 'case')} would be skipped for want of GPUs: {named}", "yellow"
         )
     if forecast.already_stored:
         yield plain(f"{numbers.counted(forecast.already_stored, 'case')} stored already would be skipped.")

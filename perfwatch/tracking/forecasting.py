@@ -49,6 +49,8 @@ class Forecaster:
         return forecast
 
     def _forecast(self, sides: Sequence[Sequence[Case]], processes: int, sessions: int) -> Forecast:
+        lacking = {case.name: None for cases in sides for case in cases if self._lacks_gpus(case)}
+        sides = [[case for case in cases if not self._lacks_gpus(case)] for cases in sides]
         seconds: defaultdict[Hashable, float] = defaultdict(float)
         for cases in sides:
             each = self._seconds_a_process(cases)
@@ -72,6 +74,7 @@ class Forecaster:
             processes=processes,
             cases=listed,
             already_stored=sum(self.survey.already_stored),
+            lacking_gpus=list(lacking),
             starting=starting,
             total=_sum([starting, *(case.outlay for case in listed if case.outlay)]),
             most=None,
@@ -83,6 +86,10 @@ class Forecaster:
         known = [(case, past) for case in cases if (past := self._past(case))]
         sharing = Counter(case.server_key for case, _ in known)
         return {case.key: past.each + past.server_start / sharing[case.server_key] for case, past in known}
+
+    def _lacks_gpus(self, case: Case) -> bool:
+        """Where NVML finds no card, only the case's own process can tell."""
+        return 0 < len(self.survey.machine.gpus) < case.gpus
 
     def _gpus(self, needed: int) -> int:
         return self.survey.machine.count_for(needed) or 0

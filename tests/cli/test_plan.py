@@ -24,9 +24,9 @@ SIZES = """
 """
 
 
-def remember(*durations, testbed=H100):
+def remember(*durations, testbed=H100, **hardware):
     run = {"format": "perfwatch.run/1", "project": "engine", "commit": {"sha": "a" * 40}, "results": []}
-    each = {"testbed": {"accelerator": testbed}, "purpose": "pull_request", "durations": durations}
+    each = {"testbed": {"accelerator": testbed} | hardware, "purpose": "pull_request", "durations": durations}
     open_archive(Settings()).save_run(Run.model_validate(run | each))
 
 
@@ -86,6 +86,21 @@ def test_minutes_and_dollars_count_each_cases_cards(project, perfwatch):
     text = project.perfwatch("compare", "HEAD~", "--plan").stdout
     assert "4 min 0 s 16.0 $1.60 4 2 b.track_large" in " ".join(text.split())
     assert "leave out 1 case with no past duration" in text
+
+
+@pytest.mark.usefixtures("four_cards")
+def test_an_agents_jobs_count_and_a_case_with_too_few_cards_is_not_unknown(project):
+    project.commit({"benchmarks/b.py": SIZES.replace("gpus=4", "gpus=8")})
+    remember(took("small", 10), count=4)
+    remember(took("new", 20), name="pool")
+    plan = project.json("run", "--plan")
+    seconds = {name: outlay and outlay["seconds"] for name, outlay in outlays(plan).items()}
+    assert seconds == {"small": 40, "new": 80}
+    assert plan["lacking_gpus"] == ["b.track_large"]
+    assert (
+        "1 case would be skipped for want of GPUs: b.track_large."
+        in project.perfwatch("run", "--plan").stdout
+    )
 
 
 def test_a_servers_start_is_counted_once_however_many_of_its_cases_are_selected(project, tmp_path):
