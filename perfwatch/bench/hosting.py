@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import importlib.util
+import json
 import os
 import re
 import resource
@@ -71,9 +72,13 @@ class HostedServer:
             ["/bin/sh", "-c", GUARD, str(self._process.pid)], stdin=subprocess.PIPE, start_new_session=True
         )
         _allow_many_connections()
-        while not self._is_healthy():
+        while (status := self._health_status()) != 200:
             if (code := self._process.poll()) is not None:
-                raise CaseError(f"the server {describe_end(code)} before {self._health} answered")
+                advice = "; it must stay in the foreground" * (code == 0)
+                raise CaseError(f"the server {describe_end(code)} before {self._health} answered{advice}")
+            # A route may appear only once the model has loaded, even between these two requests.
+            if status == 404 and self.listed_model() and self._health_status() == 404:
+                raise CaseError(f'the server has no route {self._health}; set health, as to "/v1/models"')
             time.sleep(min(max(POLL_SECONDS, (time.monotonic() - started) / 200), LONGEST_POLL_SECONDS))
         self.startup_seconds = time.monotonic() - started
 
@@ -87,17 +92,24 @@ class HostedServer:
             except (OSError, http.client.HTTPException):
                 return 0, b""
 
+    def listed_model(self) -> str | None:
+        _, listing = self.ask("GET", "/v1/models", None, HEALTH_TIMEOUT)
+        try:
+            return str(json.loads(listing)["data"][0]["id"])
+        except (ValueError, LookupError, TypeError):
+            return None
+
     def check_alive(self) -> None:
         """After requests have failed: a server that has broken down is worse than its count of them."""
-        if self._is_healthy():
+        if self._health_status() == 200:
             return
         try:
             raise CaseError(f"the server {describe_end(self._process.wait(EXIT_SECONDS))}")
         except subprocess.TimeoutExpired:
             raise CaseError(f"the server broke down: {self._health} no longer answers") from None
 
-    def _is_healthy(self) -> bool:
-        return self.ask("GET", self._health, None, HEALTH_TIMEOUT)[0] == 200
+    def _health_status(self) -> int:
+        return self.ask("GET", self._health, None, HEALTH_TIMEOUT)[0]
 
 
 def _free_port() -> int:

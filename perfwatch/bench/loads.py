@@ -89,6 +89,8 @@ class Load:
                 raise ValueError("a load needs requests, prompt_tokens and output_tokens; or a trace")
             if self.concurrency is None and self.rate is None:
                 raise ValueError("a load needs a concurrency, a rate or a trace")
+            if self.rate is None and (self.requests or 0) < (self.concurrency or 0):
+                raise ValueError(f"{self.requests} requests never reach a concurrency of {self.concurrency}")
         elif (self.rate, self.prompt_tokens, self.output_tokens) != (None, None, None):
             raise ValueError("a trace has its own times and lengths: leave out the rate and the tokens")
         elif not (isinstance(self.trace, (list, tuple)) and self.trace and all(map(_is_sound, self.trace))):

@@ -46,5 +46,5 @@ class Prompts:
 
 def without_quotations(message: str) -> str:
     """A server's complaint, up to where it may begin to quote a prompt or what it generated."""
-    opening = re.split(r"""[:"`{\[\n]|(?<!\w)'""", message.strip(), maxsplit=1)[0]
+    opening = re.split(r"""(?<!CUDA error):|["`{\[\n]|(?<!\w)'""", message.strip(), maxsplit=1)[0]
     return _RUN_OF_WORDS.sub("…", opening).strip()[:200]

@@ -85,8 +85,8 @@ def _duration(responses: Sequence[Response]) -> float:
     return max(each.chunk_times[-1] for each in responses) - min(each.arrival for each in responses)
 
 
-def serving_values(responses: Sequence[Response], slo: Slo) -> dict[str, float]:
-    """Leaves out what there are too few values for."""
+def serving_values(responses: Sequence[Response], slo: Slo, duration: float = 0) -> dict[str, float]:
+    """Leaves out what there are too few values for. `duration` is the call's, if longer than theirs."""
     seconds: dict[str, list[float]] = {name: [] for name in LATENCIES}
     good = 0
     for response in responses:
@@ -100,7 +100,7 @@ def serving_values(responses: Sequence[Response], slo: Slo) -> dict[str, float]:
         seconds["itl"] += [later - earlier for earlier, later in zip(times, times[1:])]
         good += slo.is_met(ttft=ttft, tpot=tpot, latency=latency)
 
-    duration = _duration(responses)
+    duration = max(duration, _duration(responses))
     values = {"goodput": good / duration} if duration else {}
     for name, observed in seconds.items():
         observed.sort()

@@ -12,7 +12,7 @@ from perfwatch.bench import client
 from perfwatch.bench.arrivals import Arrival
 from perfwatch.bench.asv_adapter import SkippedError
 from perfwatch.bench.failures import CaseError
-from perfwatch.bench.hosting import HEALTH_TIMEOUT, HostedServer
+from perfwatch.bench.hosting import HostedServer
 from perfwatch.bench.loads import FEW_REQUESTS, ROUTES, Load
 from perfwatch.bench.prompts import Prompts
 from perfwatch.bench.responses import Response, Slo, serving_values
@@ -35,7 +35,8 @@ class ServerTrial(Trial):
         if not isinstance(load, Load):
             raise CaseError(f"a server's benchmark must return a bench.Load(...), not {load!r:.60}")
         self._load, self._arrivals = load, load.arrivals()
-        return {"calls": load.calls, "is_paced": load.is_paced, "due_seconds": self._arrivals[-1].seconds}
+        due_seconds = max(each.seconds for each in (*self._arrivals, *load.warm_up_arrivals()))
+        return {"calls": load.calls, "is_paced": load.is_paced, "due_seconds": due_seconds}
 
     @property
     def launch(self) -> Launch:
@@ -72,7 +73,7 @@ class ServerTrial(Trial):
             "tokens": sum(each.output_tokens for each in responses),
             "prompt_tokens": fmean(prompts) if prompts else None,
             "failures": dict(_failures(call).most_common(FAILURES_NAMED)),
-            "latencies": serving_values(responses, self.declared.slo or Slo()),
+            "latencies": serving_values(responses, self.declared.slo or Slo(), call.ended - call.started),
             "reading_share": call.reading_share,
         }
 
@@ -94,21 +95,15 @@ class ServerTrial(Trial):
     def _first_answer(self) -> Stream:
         """Settles a request's fields: some servers want a model's name, and some refuse `ignore_eos`."""
         defaults = {**DEFAULT_BODY, "model": None}
-        named = {**defaults, "model": self._listed_model()}
+        named = {**defaults, "model": self._server.listed_model()}
+        tokens = max(2, self._load.body.get("min_tokens") or 0)  # vLLM refuses to make fewer
         for fields in (defaults, named, {**defaults, "ignore_eos": None}, {**named, "ignore_eos": None}):
             self._body = {**fields, **self._load.body}
-            probe = client.post(self._server.port, ROUTES[self._load.api], self._request(PROBE, 2))
+            probe = client.post(self._server.port, ROUTES[self._load.api], self._request(PROBE, tokens))
             client.send_all(self._server.port, [probe], 1, False, self._load.silence)
             if probe.stream.status not in REFUSALS:
                 return probe.stream
         raise CaseError(f"the server refuses requests to {ROUTES[self._load.api]}: {probe.stream.failure}")
-
-    def _listed_model(self) -> str | None:
-        _, listing = self._server.ask("GET", "/v1/models", None, HEALTH_TIMEOUT)
-        try:
-            return str(json.loads(listing)["data"][0]["id"])
-        except (ValueError, LookupError, TypeError):
-            return None
 
     def _send(self, arrivals: Sequence[Arrival]) -> client.Call:
         load, port = self._load, self._server.port

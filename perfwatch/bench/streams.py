@@ -32,6 +32,8 @@ class Stream:
         self._data: list[bytes] = []
         self._is_error_event = self._has_finished = False
         self._chunks: list[tuple[float, bool]] = []  # when, and whether it had text
+        self._has_opened = False
+        self._finished_at: float | None = None
 
     @property
     def status(self) -> int | None:
@@ -39,9 +41,14 @@ class Stream:
 
     @property
     def chunk_times(self) -> list[float]:
-        """After the first text, an empty chunk may be a special token: it is if the count has room."""
-        counts_empty = len(self._chunks) <= (self.output_tokens or 0)
-        return [moment for moment, has_text in self._chunks if has_text or counts_empty]
+        """An empty chunk may be a special token, or part of a character. The server's count tells."""
+        chunks, tokens = self._chunks, self.output_tokens or 0
+        first_text = next((place for place, (_, has_text) in enumerate(chunks) if has_text), 0)
+        # Room is not enough before the first text: it may be left by chunks that carry several tokens.
+        if tokens - len(chunks) not in (0, 1):  # the last may have come with the finish
+            chunks = chunks[first_text:]
+        times = [moment for moment, has_text in chunks if has_text or len(chunks) <= tokens]
+        return times or ([self._finished_at] if tokens and self._finished_at is not None else [])
 
     def feed(self, moment: float, data: bytes) -> None:
         """No data means that the server has closed the connection."""
@@ -69,7 +76,7 @@ class Stream:
             return "the connection was closed without a reply"
         if self.status != 200:
             return _with_complaint(f"HTTP {self.status}", _parsed(self._refusal))
-        if not self._chunks:
+        if not self.chunk_times:
             return "the reply streamed no text"
         if not (self._has_finished and self._reply.may_end_here):
             return "the stream was cut short"
@@ -110,8 +117,11 @@ class Stream:
         for choice in (event.get("choices") or ()) if usage else event["choices"]:
             delta, end = choice.get("delta") or {}, choice.get("finish_reason")
             has_text = bool(choice.get("text") or any(map(delta.get, _OUTPUTS)))
-            if has_text or (self._chunks and not end and not self._has_finished):
+            if has_text or (self._has_opened and not end and not self._has_finished):
                 self._chunks.append((moment, has_text))
+            self._has_opened = True
+            if end and not self._has_finished:
+                self._finished_at = moment
             if end in _BAD_ENDS:
                 self.fail(f"the server ended it with {end!r}")
             self._has_finished |= bool(end)

@@ -12,6 +12,7 @@ from perfwatch.model.run import Role
 WORK_DONE = ("success_rate", "output_length")
 BUSY_CLIENT = 0.5  # of a call's time; beyond it, replies begin to wait for one another
 CLIENT_WAS_BUSY = "the client was busy reading for over half of a call, so times may be partly its own"
+PROMPTS_DIFFER = "the sides counted the same prompts differently, so their work differs: see prompt_length"
 
 
 class ServerBlock:
@@ -37,12 +38,15 @@ class ServerBlock:
             if "head" not in record.running:
                 record.end_unmeasured(HEAD_CANNOT_RUN)
                 continue
+            is_compared = "base" in record.running
+            if is_compared and record.sides["head"].blocks and record.passing_failure == _shortfall(record):
+                record.passing_failure = None  # it is counted anew, over all blocks
             for role in record.running:
                 record.sides[role].blocks.append(self._trials[record, role])
             _note_mishaps(record)
-            if "base" in record.running:
+            if is_compared:
                 shortfall = _shortfall(record)
-                record.passing_failure = shortfall or record.passing_failure
+                record.passing_failure = record.passing_failure or shortfall
                 _let_work_gate(record, bool(shortfall))
 
 
@@ -51,13 +55,16 @@ def _calls(side: SideRecord) -> list[ServerCall]:
 
 
 def _note_mishaps(record: CaseRecord) -> None:
-    notes = []
+    notes, prompts = [], []
     for role in record.running:
-        calls = _calls(record.sides[role])
+        calls, who = _calls(record.sides[role]), role if len(record.sides) > 1 else "server"
+        prompts += [each.prompt_tokens for each in calls[:1] if each.prompt_tokens and not each.failures]
         if (tally := Tally.of(calls)).failed:
-            notes.append(f"the {role} failed requests, which are in no latency: {tally.commonest_failure}")
+            notes.append(f"the {who} failed requests, which are in no latency: {tally.commonest_failure}")
         if any(call.reading_share > BUSY_CLIENT for call in calls):
             notes.append(CLIENT_WAS_BUSY)
+    if prompts and max(prompts) > min(prompts) * (1 + record.limits.threshold):
+        notes.append(PROMPTS_DIFFER)
     record.notes += [note for note in dict.fromkeys(notes) if note not in record.notes]
 
 

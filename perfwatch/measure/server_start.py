@@ -32,6 +32,8 @@ STOP_SECONDS_UNDER_LOAD = 1  # a server waits for its open requests, and those w
 DYING_SECONDS = 60  # a killed process may take this long to give back a GPU's memory
 MOST_LOGGED_BYTES = 2**30
 LAST_LINES = 5
+SEARCHED_BYTES = 2**20  # for the cause of a failure, which the tracebacks of other processes follow
+LONGEST_CAUSE = 400
 _EXCEPTION = re.compile(r"\b(\w*(?:Error|Exception)|error|ERROR): (.+)")
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -45,7 +47,7 @@ class Prepared(BaseModel):
     launch: str  # as this side's code makes it, which need not be as the head's does
     calls: int = Field(ge=1, le=1000)
     is_paced: bool
-    due_seconds: float = Field(ge=0, allow_inf_nan=False)  # of its last request
+    due_seconds: float = Field(ge=0, allow_inf_nan=False)  # of its last request, or its warm-up's
 
 
 class ServerStart:
@@ -68,6 +70,7 @@ class ServerStart:
         self._watch, self._watched_at = watch(), 0.0
         self._log = worker.folder / ".server.log"
         self._log.touch()
+        self._logged_in_starting = 0  # bytes, whose errors it has survived
         self._is_mid_step = False
         self._processes: set[psutil.Process] = set()
 
@@ -79,6 +82,7 @@ class ServerStart:
         identity = {"module": case.module, "benchmark": case.benchmark, "params": case.params}
         reply = self.worker.ask("prepare", "in set-up", self._timeout, **identity, copies=1, verify=False)
         self._prepared = self._validated(Prepared, reply)
+        self._load_timeout = self._timeout + self._prepared.due_seconds
         return self._prepared
 
     def start(self) -> None:
@@ -89,14 +93,14 @@ class ServerStart:
         timeout, varied = self._case.server.start_timeout, list(self._side.checkout.variant.env)
         reply = self._ask("start_server", "while the server started", timeout, **paths, varied=varied)
         self.launch, self._startup_seconds = self._prepared.launch, float(reply["seconds"])
+        self._logged_in_starting = self._log.stat().st_size
 
     def measure(self) -> ServedTrial:
         """Raises UncountedError too."""
         case, prepared = self._case, self._prepared
         self.cases_begun += 1
-        warmed = self._ask(
-            "warm_up_server", "while warming up", self._timeout, name=case.name, is_short=bool(self.traces)
-        )
+        how = {"name": case.name, "is_short": bool(self.traces)}
+        warmed = self._ask("warm_up_server", "while warming up", self._load_timeout, **how)
         self.has_cut_load = bool(warmed["is_cut"])
         # Telemetry is of this load, and not of the time in which the server started.
         self._watch, self._watched_at = self._new_watch(), 0.0
@@ -129,8 +133,8 @@ class ServerStart:
             self._note_processes()
 
     def _call(self, doing: str, energy: EnergyLog | None = None, **arguments: str) -> ServerCall:
-        timeout = self._timeout + self._prepared.due_seconds
-        return self._validated(ServerCall, self._ask("call_server", doing, timeout, energy, **arguments))
+        reply = self._ask("call_server", doing, self._load_timeout, energy, **arguments)
+        return self._validated(ServerCall, reply)
 
     def _add_energy(self, trial: ServedTrial, energy: EnergyLog | None) -> str | None:
         """Or says why there is none."""
@@ -201,13 +205,22 @@ class ServerStart:
 
     def _explained(self, error: TrialError) -> TrialError:
         """After a request, the log may hold its text. Then only an error's opening is taken."""
-        said = ""
-        if self.launch is None:
-            said = tail(self._log, LAST_LINES)
-        elif found := _EXCEPTION.findall(tail(self._log, lines=200)):
-            said = f"{found[-1][0]}: {without_quotations(found[-1][1])}"
+        said = tail(self._log, LAST_LINES) if self.launch is None else ""
+        if cause := _last_cause(self._log, self._logged_in_starting):
+            if self.launch is not None:
+                said = f"{cause[1]}: {without_quotations(cause[2])}"
+            elif cause[0].strip() not in said:
+                said = f"{cause[0][:LONGEST_CAUSE]}\n…\n{said}"
         portable = Layout.from_message(self._side.layout).portable
         return TrialError(error.role, error.cause, portable(f"{error.reason}\n{said}".strip()))
+
+
+def _last_cause(log: Path, skipped: int) -> re.Match[str] | None:
+    """vLLM's front end has the last word, which is only to look further up for the "root cause"."""
+    with log.open("rb") as file:
+        file.seek(max(skipped, log.stat().st_size - SEARCHED_BYTES))
+        errors = _EXCEPTION.finditer(file.read(SEARCHED_BYTES).decode(errors="replace"))
+    return max(errors, key=lambda found: ("root cause" not in found[2], found.start()), default=None)
 
 
 def _wait_for(processes: Collection[psutil.Process], seconds: float) -> None:

@@ -37,6 +37,7 @@ def test_a_trace_is_put_in_order_from_zero_and_can_be_cut():
         (SIZES, "needs a concurrency, a rate or a trace"),
         ({"concurrency": 1}, "needs requests, prompt_tokens and output_tokens"),
         (SIZES | {"concurrency": 0}, "concurrency must be a whole number from 1"),
+        (SIZES | {"concurrency": 64}, "4 requests never reach a concurrency of 64"),
         (SIZES | {"rate": 0}, "rate must be a number of requests a second"),
         (SIZES | {"rate": 1, "output_tokens": 2.5}, "output_tokens must be a whole number from 1, or"),
         (SIZES | {"rate": 1, "prompt_tokens": (9, 2)}, "prompt_tokens must be (shortest, longest)"),
@@ -91,3 +92,7 @@ def test_prompts_have_their_length_repeat_by_name_and_open_differently():
 
 def test_a_complaint_loses_a_prompt_that_it_does_not_even_quote():
     assert without_quotations(f"Cannot tokenise {Prompts('a').next(30)} today") == "Cannot tokenise … today"
+
+
+def test_a_complaint_keeps_cudas_own_words():
+    assert without_quotations("CUDA error: out of memory: zebra") == "CUDA error: out of memory"

@@ -131,6 +131,20 @@ def test_a_later_empty_chunk_is_a_token_only_if_the_server_counted_it(tokens, ti
 
 
 @pytest.mark.parametrize(
+    ("texts", "tokens", "times"),
+    [
+        ([], 1, [1]),  # its only token came with the finish
+        (["", "", ""], 4, [2, 3]),
+        (["", "", "", "a"], 4, [2, 3, 4]),
+        (["", "", "", "abc", "def"], 6, [4, 5]),  # chunks of several tokens leave room for what is none
+    ],
+)
+def test_tokens_that_have_no_text_are_served_like_any(texts, tokens, times):
+    stream = streamed(*map(text, texts), END, usage(tokens))
+    assert (stream.failure, stream.chunk_times) == (None, times)
+
+
+@pytest.mark.parametrize(
     ("last", "reason"),
     [
         ({"error": {"message": "Out of blocks", "code": 500}}, "an error in mid-stream (Out of blocks)"),

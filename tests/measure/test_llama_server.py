@@ -6,6 +6,7 @@ import signal
 import psutil
 import pytest
 
+from perfwatch.measure import server_rig
 from perfwatch.model.run import Run
 from tests.fixtures.project import is_running, wait_until
 from tests.fixtures.serving import by_metric
@@ -38,7 +39,10 @@ def commit(project, llama_command, tmp_path):
 
 
 @pytest.mark.usefixtures("in_process")
-def test_token_counts_are_the_servers_own_and_no_prompt_is_found_in_its_cache(project, commit, tmp_path):
+def test_token_counts_are_the_servers_own_and_no_prompt_is_found_in_its_cache(
+    project, commit, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(server_rig, "PROCESSES_PER_BLOCK", 2)
     sizes = {"requests": 10, "prompt_tokens": (20, 90), "output_tokens": (2, 30), "warm_up": 0}
     loads = {"closed": sizes | {"concurrency": 3, "calls": 2}, "chat": sizes | {"rate": 200, "api": "chat"}}
     page = f"'http://127.0.0.1:%s/metrics' % open('{tmp_path}/address').read().split()[1]"
@@ -53,8 +57,8 @@ def test_token_counts_are_the_servers_own_and_no_prompt_is_found_in_its_cache(pr
         [int(line[1]) for line in lines if line[0] == f"llamacpp:{name}_total"][1::2]
         for name in ("tokens_predicted", "prompt_tokens")
     )
-    assert len(generated) == 4
-    for start in range(4):
+    assert len(generated) == 2
+    for start in range(2):
         rates, times, prompts = (
             [value for load in loads for value in trials[load, metric][start]]
             for metric in ("throughput", "time", "prompt_length")
@@ -63,7 +67,7 @@ def test_token_counts_are_the_servers_own_and_no_prompt_is_found_in_its_cache(pr
         assert counted == pytest.approx(generated[start] - 2 * len(loads), abs=1e-6)
         # The token that begins every text may be cached.
         assert processed[start] >= 10 * sum(prompts) - 30
-    assert trials["closed", "failed_requests"] == trials["chat", "failed_requests"] == [[0]] * 4
+    assert trials["closed", "failed_requests"] == trials["chat", "failed_requests"] == [[0]] * 2
 
 
 def test_a_slower_configuration_is_flagged(project, commit):

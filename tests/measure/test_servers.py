@@ -7,6 +7,9 @@ import pytest
 
 from perfwatch.bench.arguments import ARGUMENTS_VARIABLE
 from perfwatch.measure import rig, server_rig, server_start
+from perfwatch.measure.records import CaseRecord, SideRecord
+from perfwatch.measure.server_block import PROMPTS_DIFFER, ServerBlock
+from perfwatch.measure.server_calls import ServedTrial, ServerCall
 from perfwatch.model.run import Run
 from tests.fixtures.project import is_running
 from tests.fixtures.recordings import ReplayedCard, ReplayedCards
@@ -78,15 +81,15 @@ def test_one_start_serves_every_case_and_the_sides_get_the_same_prompts_in_turn(
     assert not [note for note in measured.comparison.notes if "imported no module" in note]
 
 
-@pytest.mark.usefixtures("two_starts")
 def test_tokens_are_the_servers_count_and_an_empty_chunk_is_not_the_first(project, stand_in, monkeypatch):
+    monkeypatch.setattr(server_rig, "PROCESSES_PER_BLOCK", 1)
     suite = f"""
         import os, pathlib
         os.environ[{ARGUMENTS_VARIABLE!r}] = '["--gap", "0.03"]'
         TRACE = bench.read_trace(pathlib.Path(__file__).with_name("trace.csv"))
 
         @serving(slo=bench.Slo(ttft=0.05), gate=["ttft_p99"])
-        def track_trace(): return bench.Load(trace=TRACE, warm_up=0)
+        def track_trace(): return bench.Load(trace=TRACE, warm_up=0, body={{"min_tokens": 8}})
     """
     flags = "--loading 0.2 --prefill 0.1 --per-chunk 4 --strict"
     trace = "seconds,prompt_tokens,output_tokens\n0,10,8\n0.2,30,12\n"
@@ -157,6 +160,52 @@ def test_a_head_that_does_less_never_passes(project, stand_in):
     assert "an error in mid-stream (Out of blocks)" in notes
 
 
+def add_block(record, **sides):
+    usual = {"started": 0, "ended": 1, "sent": 10, "served": 10, "prompt_tokens": 16, "reading_share": 0}
+    block = ServerBlock([record])
+    for role in record.sides:
+        facts = usual | sides.get(role, {})
+        call = ServerCall(**facts, tokens=4 * facts["served"], failures={}, latencies={})
+        block.add(record, role, ServedTrial({}, calls=[call]))
+    block.finish()
+    return record
+
+
+def test_a_shortfall_is_of_all_blocks_and_a_crash_outlasts_it():
+    record = CaseRecord(None, {"base": SideRecord(), "head": SideRecord()})
+    assert add_block(record, head={"served": 9}).passing_failure.startswith("1 of 10 requests")
+    assert add_block(record, base={"served": 8}).passing_failure is None
+    record.passing_failure = "it crashed"
+    assert add_block(record, head={"served": 1}).passing_failure == "it crashed"
+    assert PROMPTS_DIFFER not in record.notes
+
+
+def test_a_head_that_cuts_prompts_short_is_noted_and_a_run_has_no_head():
+    compared = CaseRecord(None, {"base": SideRecord(), "head": SideRecord()})
+    assert add_block(compared, head={"prompt_tokens": 8}).notes == [PROMPTS_DIFFER]
+    (note,) = add_block(CaseRecord(None, {"head": SideRecord()}), head={"served": 9}).notes
+    assert note.startswith("the server failed requests")
+
+
+def test_a_paced_warm_up_does_not_count_against_the_timeout(project, stand_in, monkeypatch):
+    monkeypatch.setattr(server_rig, "PROCESSES_PER_BLOCK", 1)
+    asked, ask = {}, server_start.ServerStart._ask
+
+    def noting(self, request, doing, timeout, *others, **arguments):
+        asked[request] = timeout
+        return ask(self, request, doing, timeout, *others, **arguments)
+
+    monkeypatch.setattr(server_start.ServerStart, "_ask", noting)
+    suite = """
+        TRACE = [bench.Arrival(seconds, 4, 2) for seconds in (0, 0.01)]
+        @serving(timeout=50)
+        def track_paced(): return bench.Load(trace=TRACE, warm_up=4)
+    """
+    project.commit(stand_in.files(suite))
+    run(project)
+    assert asked["warm_up_server"] == pytest.approx(50.03)
+
+
 @pytest.mark.usefixtures("two_starts")
 def test_a_crash_fails_its_own_case_and_a_new_server_takes_the_rest(project, stand_in):
     suite = """
@@ -197,6 +246,12 @@ def test_a_server_that_goes_wrong_fails_with_the_cause(project, stand_in, tmp_pa
         def track_never_healthy(): return load(2)
         @script("trap '' TERM; echo $$ > {tmp_path}/deaf; head -c 2000000 /dev/zero; sleep 600")
         def track_floods(): return load(2)
+        @script("echo ValueError: no room; seq 999; echo RuntimeError: See root cause above; exit 1")
+        def track_buries_its_cause(): return load(2)
+        @script("echo")
+        def track_is_a_daemon(): return load(2)
+        @serving(health="/healthz")
+        def track_has_no_route(): return load(2)
         @bench.server(["build/serve", "{{port}}"])
         def track_is_missing(): return load(2)
         @serving("--on", "9", "hangs")
@@ -219,6 +274,16 @@ def test_a_server_that_goes_wrong_fails_with_the_cause(project, stand_in, tmp_pa
         "exits": ("failed", "the server exited with 3 before /health answered\nno weights"),
         "never_healthy": ("failed", "timed out while the server started, after 0.5 s\nloading"),
         "floods": ("failed", results["floods"].reason),
+        "buries_its_cause": (
+            "failed",
+            "the server exited with 1 before /health answered\nValueError: no room\n…\n"
+            "996\n997\n998\n999\nRuntimeError: See root cause above",
+        ),
+        "is_a_daemon": (
+            "failed",
+            "the server exited with 0 before /health answered; it must stay in the foreground",
+        ),
+        "has_no_route": ("failed", 'the server has no route /healthz; set health, as to "/v1/models"'),
         "is_missing": ("failed", "build/serve cannot be started: No such file or directory"),
         "is_silent": ("failed", "every request failed: the server sent nothing for 0.5 s"),
         "uncounted": (
@@ -272,7 +337,7 @@ def test_the_server_is_no_stranger_and_only_served_requests_have_latency_and_ene
     card = ReplayedCards(monkeypatch, 2)
     on_card(stand_in, card)
     suite = """
-        @serving(needs=bench.Needs(gpus=2))
+        @serving(needs=bench.Needs(gpus=2), slo=bench.Slo(None, None))
         def track_long(): return load(60, warm_up=0)
         @serving()
         def track_brief(): return load(2, warm_up=0)
@@ -291,6 +356,7 @@ def test_the_server_is_no_stranger_and_only_served_requests_have_latency_and_ene
     assert results["long", "energy_per_request"].telemetry[0].highest_clock_mhz == 1980
     assert min(value["latency_mean"], value["latency_p50"]) > 59 * 0.025  # the refusals took no time
     assert value["throughput"] * value["time"] == pytest.approx(2 * 60)
+    assert value["goodput"] == pytest.approx(value["request_rate"])
     assert any("more requests" in (side["brief", "energy_per_request"].reason or "") for side in sides)
 
 
