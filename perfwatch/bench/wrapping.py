@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -15,7 +14,7 @@ from typing import Any
 from perfwatch.bench.arguments import OWN_PYTHON_VARIABLE, arguments
 from perfwatch.bench.declare import IN_TRIAL_VARIABLE
 from perfwatch.bench.descendants import adopt_orphans
-from perfwatch.bench.failures import CaseError
+from perfwatch.bench.failures import CaseError, describe_end
 from perfwatch.bench.trial import Trial
 
 PLACEHOLDER = "{output}"
@@ -48,7 +47,7 @@ class CommandTrial(Trial):
                 raise CaseError(f"{words[0]} cannot be started: {error.strerror}") from None
         process.returncode = _wait_for(process.pid)
         if process.returncode:
-            raise CaseError(f"the command {_describe_end(process.returncode)}")
+            raise CaseError(f"the command {describe_end(process.returncode)}")
         return {
             "seconds": time.perf_counter() - started,
             "wrote_file": any(PLACEHOLDER in word for word in words),
@@ -107,9 +106,3 @@ def _wait_for(pid: int) -> int:
         ended, status = os.wait()
         if ended == pid:
             return os.waitstatus_to_exitcode(status)
-
-
-def _describe_end(code: int) -> str:
-    if code == -signal.SIGKILL:
-        return "was killed (SIGKILL), perhaps as it ran out of memory"
-    return f"exited with {code}" if code > 0 else f"crashed ({signal.strsignal(-code)})"

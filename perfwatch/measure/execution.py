@@ -22,6 +22,7 @@ from perfwatch.measure.records import Trial
 from perfwatch.measure.sides import Side
 from perfwatch.measure.written import Written, outweighed_failures, read_cases
 from perfwatch.model.fields import CaseKey
+from perfwatch.model.redacting import Redactor
 
 POLL_SECONDS = 0.25
 MOST_BYTES_ON_DISK = 2**30  # a profiler's report may lie beside the file that is read
@@ -129,5 +130,5 @@ class Execution:
         said = ""
         with suppress(OSError):
             said = tail(self._stderr, LAST_LINES) or tail(self._stdout, LAST_LINES)
-        reason = f"{error.reason}\n{said}".strip()
+        reason = f"{error.reason}\n{Redactor().log(said)}".strip()
         return TrialError(error.role, error.cause, self._portable(reason))

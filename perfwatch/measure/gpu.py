@@ -74,11 +74,6 @@ class Gpu:
             self._no_energy = "a MIG slice has no energy counter of its own"
 
     @classmethod
-    def first_visible(cls, variables: Mapping[str, str]) -> "Gpu":
-        """The card that a process with these variables calls cuda:0."""
-        return cls.all_visible(variables)[0]
-
-    @classmethod
     def all_visible(cls, variables: Mapping[str, str]) -> list["Gpu"]:
         """In CUDA's order. Never empty."""
         devices, chosen = _visible_devices(variables), variables.get("CUDA_VISIBLE_DEVICES")

@@ -15,7 +15,7 @@ from perfwatch.analysis.energy import UnusableWindowError
 from perfwatch.measure.cards import Cards
 from perfwatch.measure.gpu import Gpu, NoCounterError, NoGpuError
 from perfwatch.measure.interpreter import Interpreter
-from perfwatch.measure.locks import DeviceLock, Holding
+from perfwatch.measure.locks import Holding
 from perfwatch.measure.pinning import NoPinningError, cpu_list, nearby_cpus, pinned
 from perfwatch.measure.power import idle_watts
 from perfwatch.measure.progress import Progress
@@ -23,8 +23,6 @@ from perfwatch.measure.reuse import Reuse
 from perfwatch.measure.tenancy import Tenancy
 from perfwatch.model.run import Testbed
 from perfwatch.settings import Settings
-
-__all__ = ["DeviceLock", "Machine", "cpu_model"]
 
 CUDA_DEFAULT_ORDER = "FASTEST_FIRST"
 FREEING_SECONDS = 1.0  # for the memory of a process that has just ended

@@ -117,7 +117,6 @@ class ServerRig(rig.Rig):
         start.release()
         if trial:
             block.add(record, role, trial)
-            self.saw_project_code = True  # what another process imports cannot be seen
         return trial is not None
 
     def _earns_second_try(

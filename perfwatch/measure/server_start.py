@@ -24,6 +24,7 @@ from perfwatch.measure.power import READ_PAUSE, EnergyLog
 from perfwatch.measure.processes import TrialError, Worker
 from perfwatch.measure.server_calls import ServedTrial, ServerCall, energy_readings, readings_of
 from perfwatch.measure.sides import Side
+from perfwatch.model.redacting import Redactor
 
 WATCH_SECONDS = 0.25
 STEP_TIMEOUT = 600
@@ -212,7 +213,9 @@ class ServerStart:
             elif cause[0].strip() not in said:
                 said = f"{cause[0][:LONGEST_CAUSE]}\n…\n{said}"
         portable = Layout.from_message(self._side.layout).portable
-        return TrialError(error.role, error.cause, portable(f"{error.reason}\n{said}".strip()))
+        return TrialError(
+            error.role, error.cause, portable(f"{error.reason}\n{Redactor().log(said)}".strip())
+        )
 
 
 def _last_cause(log: Path, skipped: int) -> re.Match[str] | None:

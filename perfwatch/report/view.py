@@ -177,9 +177,9 @@ def line_of(row: Row, repeats: bool = False) -> Line:
     elif row.metric in ("throughput", COST_METRIC) and unit:
         label = unit
     else:
-        label = row.metric.replace("_", " ") + (
-            f", {unit}" if has_values and unit not in ("", "unit") else ""
-        )
+        label = row.metric.replace("_", " ")
+        if has_values and unit not in ("", "unit") and not label.endswith(f" {unit}"):
+            label += f", {unit}"
     cells = (
         *(numbers.number(None if value is None else value / factor) for value in (row.base, row.head)),
         numbers.percent(row.change),

@@ -37,7 +37,7 @@ def caveats(records: Sequence[CaseRecord], suite: Suite, rig: Rig, scheduler: Sc
     notes += [
         f"{module} cannot be imported: {why}" for module, why in suite.broken.items() if why not in reported
     ]
-    in_process = [record for record in records if record.case.kind != "timeraw" and not record.case.command]
+    in_process = [r for r in records if r.case.kind != "timeraw" and not (r.case.command or r.case.server)]
     ran_in_process = any(record.sides["head"].blocks for record in in_process)
     if ran_in_process and not rig.saw_project_code:
         notes.append(

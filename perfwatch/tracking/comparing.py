@@ -26,6 +26,7 @@ from perfwatch.measure.sides import Checkout, check_out, check_out_suite
 from perfwatch.measure.stopwatch import Stopwatch
 from perfwatch.measure.variants import Variant
 from perfwatch.model.comparison import Comparison, ComparisonWithRuns, Row
+from perfwatch.model.redacting import Redactor
 from perfwatch.model.run import Purpose, Role, Run, Testbed
 from perfwatch.model.verdict import Verdict
 from perfwatch.settings import Settings
@@ -39,7 +40,6 @@ from perfwatch.tracking.documents import (
     run_document,
     storable_notes,
 )
-from perfwatch.tracking.redacting import Redactor
 from perfwatch.tracking.rows import row, rows_of
 from perfwatch.tracking.scoping import NOTHING_SELECTED, Scope
 

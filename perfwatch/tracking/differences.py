@@ -10,8 +10,8 @@ from perfwatch.measure.sides import Checkout
 from perfwatch.measure.variants import Variant
 from perfwatch.model.comparison import MOST_DIFFERENCES, ComparisonWithRuns, Difference, Variation
 from perfwatch.model.fields import LONGEST_NAME, storable
+from perfwatch.model.redacting import Redactor
 from perfwatch.model.run import Role
-from perfwatch.tracking.redacting import Redactor
 
 NATIVE_SOURCES = [
     *(f"*.{suffix}" for suffix in ("c", "cc", "cpp", "cxx", "cu", "hip", "rs", "pyx", "cmake")),

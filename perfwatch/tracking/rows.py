@@ -54,7 +54,7 @@ def _measured_row(record: CaseRecord, metric: Metric) -> Row:
     base, head = record.sides["base"], record.sides["head"]
     if judgement := record.judgements.get(metric):
         if record.passing_failure and judgement.verdict is not Verdict.REGRESSION:
-            reason = f"one of the head's processes failed: {record.passing_failure}"
+            reason = f"the head cannot pass, after this: {record.passing_failure}"
             judgement = replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=reason)
         processes = sum(len(head_samples) for _, head_samples in record.paired_blocks(metric))
         return row(record, metric, **vars(judgement), **vars(record.limits), processes=processes)

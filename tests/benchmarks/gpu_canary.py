@@ -29,7 +29,7 @@ FAULTY_PROGRAMS = {
 
 
 def repeat_canary(rack, device, count):
-    gpu = Gpu.first_visible(os.environ)
+    gpu = Gpu.all_visible(os.environ)[0]
     figures = {"GB/s": [], "TFLOP/s": [], "seconds": []}
     print("".join(f"{name:>12}" for name in figures), " power-capped ms")
     for _ in range(count):

@@ -97,7 +97,7 @@ def compare_energy(space, files, windows):
     results = results_of(space.perfwatch("run", "HEAD", *selecting(LOADS), "--processes", str(windows))[0])
 
     sys.path.insert(0, str(bundled("suites")))
-    gpu = Gpu.first_visible(os.environ)
+    gpu = Gpu.all_visible(os.environ)[0]
     print(f"\nmJ from {windows} windows: mean, spread, furthest from the mean, mean against the long reading")
     for load in LOADS:
         module, suite, method, params = load

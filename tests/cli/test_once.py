@@ -3,7 +3,8 @@ import pytest
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.gpu import Gpu
-from perfwatch.measure.machine import DeviceLock, Machine
+from perfwatch.measure.locks import DeviceLock
+from perfwatch.measure.machine import Machine
 from perfwatch.settings import Settings
 from perfwatch.tracking.choices import Choices
 from perfwatch.tracking.once import call_once

@@ -239,7 +239,7 @@ def test_a_server_that_goes_wrong_fails_with_the_cause(project, stand_in, tmp_pa
 
         class Exits:
             params = [1, 2, 3]
-            @script("echo >> {tmp_path}/tries; echo no weights; exit 3")
+            @script("echo >> {tmp_path}/tries; echo no weights for --hf-token hunter22; exit 3")
             def track_exits(self, _): return load(2)
 
         @script("echo $$ > {tmp_path}/pid; echo loading; exec sleep 600", start_timeout=0.5)
@@ -271,7 +271,10 @@ def test_a_server_that_goes_wrong_fails_with_the_cause(project, stand_in, tmp_pa
     results = {name: result for (name, _), result in run(project, exits=1).items()}
 
     assert {name: (result.status, result.reason) for name, result in results.items()} == {
-        "exits": ("failed", "the server exited with 3 before /health answered\nno weights"),
+        "exits": (
+            "failed",
+            "the server exited with 3 before /health answered\nno weights for --hf-token (hidden)",
+        ),
         "never_healthy": ("failed", "timed out while the server started, after 0.5 s\nloading"),
         "floods": ("failed", results["floods"].reason),
         "buries_its_cause": (

@@ -1,4 +1,4 @@
-"""Keeps what looks like a secret out of a stored comparison, which many can read."""
+"""Keeps what looks like a secret out of what is stored, which many can read."""
 
 import re
 import shlex
@@ -13,7 +13,8 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SETTING = re.compile(r"\d{1,6}|true|false", re.IGNORECASE)  # as of --long-prefill-token-threshold
-_ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[=:] *["']?((?:Bearer |Basic )?[^\s"',&]+)""")
+_ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[=:] *\[?["']?((?:Bearer |Basic )?[^\s"',&]+)""")
+_FLAG_AND_VALUE = re.compile(r"""(?<![\w-])(--[\w.-]+)["',]* +["']?([^\s"',-][^\s"',]*)""")
 _SECRET_VALUE = re.compile(
     r"(?<=://)[^/@\s]+(?=@)"  # the user and password in an address
     r"|(?<![\w-])(?:hf_|sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|eyJ)[\w.-]{12,}"
@@ -53,6 +54,13 @@ class Redactor:
         for simple in re.split(r"[;&|<>\n]\s", command):
             self.words(word.strip("\"'") for word in simple.split())
         return _without(self._secrets - known, self.scrubbed(command))
+
+    def log(self, text: str) -> str:
+        """A program's last lines, which may repeat its arguments."""
+        self.value("", text)
+        for flag, value in _FLAG_AND_VALUE.findall(text):
+            self.value(flag, value)
+        return self.scrubbed(text)
 
     def scrubbed(self, text: str) -> str:
         return _without((secret for secret in self._secrets if len(secret) >= SHORTEST_SCRUBBED), text)

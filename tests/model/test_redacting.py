@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from perfwatch.tracking.redacting import Redactor
+from perfwatch.model.redacting import Redactor
 
 
 @pytest.mark.parametrize(
@@ -44,3 +44,16 @@ def test_arguments_and_commands_keep_their_flags():
     assert Redactor().command("NPM_TOKEN=abc make && tool --password 'xyz' > log") == (
         "NPM_TOKEN=(hidden) make && tool --password '(hidden)' > log"
     )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "error: unrecognized arguments: --hf-token {} --port 8000",
+        "non-default args: {{'api_key': ['{}'], 'max_tokens': 1000000}}",
+        "Command '['serve', '--api-key', '{}']' returned non-zero exit status 1",
+        "KeyError: 'weights'; --api-key is required; password={}",
+    ],
+)
+def test_a_log_loses_its_secret_and_nothing_else(line):
+    assert Redactor().log(line.format("hunter22")) == line.format("(hidden)")
