@@ -5,6 +5,7 @@ import pytest
 
 from perfwatch.analysis.roofline import NoCeilingError, ceilings_of, least_seconds, placed
 from perfwatch.measure.cases import Case, Suite
+from perfwatch.measure.machine import Machine
 from perfwatch.measure.metrics import ROOFLINE, from_roofline
 from perfwatch.measure.records import CaseRecord, SideRecord, Trial
 from perfwatch.model.explanation import Position
@@ -82,6 +83,7 @@ def test_a_result_above_the_roof_is_an_error(card, flops, moved_bytes, is_cold, 
 def test_a_comparison_notes_a_result_above_the_roof(share):
     measured = SideRecord(blocks=[[Trial({ROOFLINE: np.array([[share]])})]])
     record = CaseRecord(Case(benchmark="b.time_copy"), {"base": SideRecord(), "head": measured})
-    rig, scheduler = SimpleNamespace(saw_project_code=True), SimpleNamespace(out_of_time=False)
+    rig = SimpleNamespace(saw_project_code=True, machine=Machine(None))
+    scheduler = SimpleNamespace(out_of_time=False)
     notes = caveats([record], Suite([], {}), rig, scheduler)
     assert ["measuring error" in note for note in notes] == [True] * (share > 1)
