@@ -48,7 +48,7 @@ def show_comparison(title, printed, seconds):
 class Workspace:
     def __init__(self, folder):
         self.repository = scratch.create_repository(folder / "repository")
-        self._variables = {name: value for name, value in os.environ.items() if "PERFWATCH_" not in name} | {
+        self.variables = {name: value for name, value in os.environ.items() if "PERFWATCH_" not in name} | {
             "PERFWATCH_DATABASE_URL": f"sqlite:///{folder / 'results.db'}",
             "PERFWATCH_CACHE_DIR": str(folder / "cache"),
         }
@@ -62,7 +62,7 @@ class Workspace:
         done = subprocess.run(
             [sys.executable, *program, *arguments, "--json"],
             cwd=self.repository.root,
-            env=self._variables,
+            env=self.variables,
             stdout=subprocess.PIPE,
             text=True,
         )
