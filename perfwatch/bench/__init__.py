@@ -6,7 +6,8 @@ library of Python 3.9, asv_runner, and torch where the suite has imported it.
 
 from perfwatch.bench.arguments import arguments
 from perfwatch.bench.arrivals import Arrival, poisson_arrivals
-from perfwatch.bench.declare import Metric, case, command, end_to_end, kernel, server, serving
+from perfwatch.bench.declaration import Metric
+from perfwatch.bench.declare import case, command, end_to_end, kernel, server, serving
 from perfwatch.bench.loads import Load
 from perfwatch.bench.needs import Needs
 from perfwatch.bench.responses import Response, Slo

@@ -17,7 +17,7 @@ from typing import Any
 from perfwatch.bench import cuda
 from perfwatch.bench.asv_adapter import AsvBenchmark, SkippedError
 from perfwatch.bench.channel import VALUE
-from perfwatch.bench.declare import PRECISIONS, call_option
+from perfwatch.bench.declaration import PRECISIONS, call_option
 from perfwatch.bench.failures import CaseError
 from perfwatch.bench.outputs import as_number, check_against, declared_values
 from perfwatch.bench.responses import as_responses, check_repeats, counts_of, serving_values

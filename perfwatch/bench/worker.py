@@ -161,6 +161,12 @@ class Worker:
         assert isinstance(self.trial, ServerTrial)
         return self.trial.profiled_call(traces) if traces else self.trial.call()
 
+    def reap(self) -> None:
+        """A container's first process may never do it for those that outlive this one."""
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+
     def release(self) -> dict[str, Any]:
         report = self.trial.finish()
         del self.trial

@@ -31,6 +31,7 @@ STEP_TIMEOUT = 600
 STOP_SECONDS = 15  # to give up shared memory or a container
 STOP_SECONDS_UNDER_LOAD = 1  # a server waits for its open requests, and those would keep coming
 DYING_SECONDS = 60  # a killed process may take this long to give back a GPU's memory
+REAPING_SECONDS = 2
 MOST_LOGGED_BYTES = 2**30
 LAST_LINES = 5
 SEARCHED_BYTES = 2**20  # for the cause of a failure, which the tracebacks of other processes follow
@@ -132,6 +133,9 @@ class ServerStart:
                     end(process)
             _wait_for(self._processes, seconds)
             self._note_processes()
+        if self.launch and not (self._is_mid_step or self.worker.stopped):
+            with suppress(TrialError):
+                self.worker.ask("reap", "after its server had ended", REAPING_SECONDS)
 
     def _call(self, doing: str, energy: EnergyLog | None = None, **arguments: str) -> ServerCall:
         reply = self._ask("call_server", doing, self._load_timeout, energy, **arguments)

@@ -20,11 +20,12 @@ def forecast_lines(forecast: Forecast) -> Iterator[Text]:
         (*_cells(each.outlay), str(each.gpus), f"{each.sides:,}", each.case)
         for each in sorted(forecast.cases, key=lambda each: -each.outlay.seconds if each.outlay else 1)
     ]
-    sums = {"starting": forecast.starting, "in all": forecast.total}
+    unknown = sum(each.outlay is None for each in forecast.cases)
+    sums = {"starting": forecast.starting, "at least" if unknown else "in all": forecast.total}
     if forecast.most:
-        sums["in all, if undecided cases use up the budget"] = forecast.most
+        sums["if undecided cases use up the budget"] = forecast.most
     yield from table_lines(_HEADER, [*rows, *((*_cells(each), "", "", name) for name, each in sums.items())])
-    if unknown := sum(each.outlay is None for each in forecast.cases):
+    if unknown:
         yield plain(
             f"The sums leave out {numbers.counted(unknown, 'case')} with no past duration on this hardware.",
             "yellow",

@@ -96,7 +96,14 @@ class ProfiledCase:
         if self.timing.verdict is Verdict.UNCHANGED and not self._latency:
             return []
         moved = [part for part in self._parts if part.moved and part.kind == "kernel"]
-        return [self._kernels[part.name] for part in moved[:MOST_KERNELS]]
+        return [self._shown(part) for part in moved[:MOST_KERNELS]]
+
+    def _shown(self, part: Part) -> Kernel:
+        """Where a kernel only lost a shape, its other shapes are not what that one became."""
+        kernel = self._kernels[part.name]
+        has_other_shape = kernel.base and kernel.head and kernel.base.grid != kernel.head.grid
+        has_lost_work = added(part) < 0 and part.seconds.difference < 0
+        return kernel.model_copy(update={"head": None}) if has_other_shape and has_lost_work else kernel
 
     def explained(
         self,

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfwatch import bench
-from perfwatch.bench.declare import Declaration
+from perfwatch.bench.declaration import Declaration
 from perfwatch.bench.failures import CaseError
 from perfwatch.bench.responses import as_responses, check_repeats, serving_values
 

@@ -3,6 +3,7 @@
 import itertools
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from perfwatch.bench.arguments import ARGUMENTS_VARIABLE
@@ -66,7 +67,7 @@ def test_one_start_serves_every_case_and_the_sides_get_the_same_prompts_in_turn(
     assert sorted(orders["A"]) == sorted(orders["B"])
     assert orders["A"] != [[3, 4, 5, 6]] * 4
     assert len({" ".join(prompt.split()[:2]) for _, prompt in starts[0]["requests"]}) == 34
-    assert not any(is_running(start["pid"]) for start in starts)
+    assert not any(psutil.pid_exists(start["pid"]) for start in starts)
 
     results = by_metric(measured.head.results)
     assert [len(trial) for trial in results["sizes", "throughput"].trials] == [2] * 4

@@ -60,6 +60,11 @@ def test_a_retuned_kernel_is_counted_on_the_same_layer_of_both_sides():
     assert kernel.head.stalls[0].reason == "waiting for global or local memory"
 
 
+def test_a_shape_that_went_to_another_kernel_is_not_set_beside_one_that_stayed():
+    linear = {each.name: each for each in recorded.explained("tensor_cores_unused").kernels}["_linear_kernel"]
+    assert (linear.base.grid, linear.head) == ("1x2004", None)
+
+
 @pytest.mark.parametrize("cause", ["unfused", "tensor_cores_unused", "register_spills"])
 def test_every_moved_kernel_has_counters_in_a_table_that_fits_a_terminal(cause):
     case = recorded.explained(cause)
