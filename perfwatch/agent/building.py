@@ -1,17 +1,20 @@
 """A job's builds, wheels and images, which come before its measuring so that no card stands idle for them."""
 
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.git import Repository, Revision
-from perfwatch.measure.progress import Progress
+from perfwatch.measure.prebuilt import MissingArtifactError
+from perfwatch.measure.progress import Progress, Step
 from perfwatch.measure.sides import check_out
 from perfwatch.model.job import Work
 from perfwatch.tracking.choices import Choices
 
 BUILD_ONLY = "--build-only"  # of the measuring process
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30  # between looks for a wheel or image
 
 
 def builds_of(work: Work, repository: Path) -> list[tuple[Revision, ProjectConfig]]:
@@ -33,5 +36,23 @@ def _is_slow_to_get(config: ProjectConfig) -> bool:
 def build(work: Work, repository: Path, cache: Path, progress: Progress) -> None:
     """Fills the cache. The measuring meets a failure again, and judges whose it is."""
     for revision, config in builds_of(work, repository):
-        with suppress(PerfwatchError, OSError), check_out(revision, config, cache, progress=progress):
-            pass
+        with suppress(PerfwatchError, OSError):
+            _get(revision, config, cache, progress)
+
+
+def _get(revision: Revision, config: ProjectConfig, cache: Path, progress: Progress) -> None:
+    """A new commit's wheel or image is still being made. An old one's is not coming."""
+    committed = revision.commit().time
+    deadline = min(time.time(), committed.timestamp() if committed else 0) + config.build_timeout
+    pause = FIRST_PAUSE
+    while True:
+        try:
+            with check_out(revision, config, cache, progress=progress):
+                return
+        except MissingArtifactError as error:
+            if time.time() >= deadline:
+                raise
+            if pause == FIRST_PAUSE:
+                progress(Step(f"Waiting, as {error}"))
+        time.sleep(max(0, min(pause, deadline - time.time())))
+        pause = min(2 * pause, LONGEST_PAUSE)

@@ -10,7 +10,7 @@ import pytest
 
 from perfwatch.agent import sources
 from perfwatch.agent.attempt import Station, _on_another_card
-from perfwatch.agent.building import BUILD_ONLY
+from perfwatch.agent.building import BUILD_ONLY, build
 from perfwatch.agent.devices import Rack
 from perfwatch.agent.inspection import Inspector
 from perfwatch.agent.job import perform
@@ -24,6 +24,7 @@ from perfwatch.model.run import Commit
 from perfwatch.model.series import CaseName
 from perfwatch.settings import Settings
 from perfwatch.tracking.clone import Clone, credential_settings
+from tests.fixtures.builds import write_wheel
 from tests.fixtures.documents import run
 from tests.fixtures.explanations import explanation, with_traces
 from tests.fixtures.project import TRACK_COST, Project
@@ -198,3 +199,21 @@ def test_waiting_for_the_cards_after_a_build_or_a_fetch_is_not_held_against_the_
         leased = assignment.model_copy(update={"devices": rack.ids})
         report = station.attempt(leased, Lease("a" * 32, print), held)
     assert (report.reason, report.seconds, clock.now) == ("it ran to its end", 50, 100)
+
+
+@pytest.mark.parametrize(("committed", "waits"), [(None, True), ("2020-01-01T00:00:00Z", False)])
+def test_only_a_new_commits_wheel_is_waited_for(project, tmp_path, monkeypatch, committed, waits):
+    if committed:
+        monkeypatch.setenv("GIT_COMMITTER_DATE", committed)
+    settings = f'wheel = "{tmp_path}/wheels/{{sha}}/*.whl"\nbuild_timeout = 60'
+    sha = project.commit(SUITE | {"perfwatch.toml": settings})
+    order, said = fetched(project, sha), []
+
+    def publish_once_missed(step):
+        said.append(step.doing)
+        if step.doing.startswith("Waiting"):
+            write_wheel(tmp_path / "wheels" / sha, "0.1", {"engine/__init__.py": "COST = 7"})
+
+    build(order.assignment.work, order.repository, order.builds, publish_once_missed)
+    assert any("has no wheel" in line for line in said) == waits
+    assert any(order.builds.glob("checkouts/*/complete")) == waits
