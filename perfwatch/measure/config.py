@@ -121,7 +121,7 @@ class PullRequestSettings(Document):
 
 
 class ProjectConfig(Document):
-    """docs/settings.md describes each key."""
+    """docs/api.md describes each key."""
 
     project: Name | None = None
     benchmark_dir: Folder | None = None
