@@ -32,7 +32,9 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    from perfwatch.measure.machine import Machine  # numpy must not load before its threads are limited
+    from perfwatch.measure.hardware.machine import (
+        Machine,  # numpy must not load before its threads are limited
+    )
 
     needing_gpu = [item for item in items if item.get_closest_marker("gpu")]
     if needing_gpu and (machine := Machine.detect(os.environ)).gpu is None:

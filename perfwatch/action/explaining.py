@@ -15,7 +15,7 @@ from perfwatch.report import explanation as words
 from perfwatch.report import numbers
 from perfwatch.report.pull.cases import Outcome, cases_of, slowed
 from perfwatch.tracking.archive import Archive
-from perfwatch.tracking.explaining import explain_revisions
+from perfwatch.tracking.explanations.revisions import explain_revisions
 
 
 class _OutOfTime(BaseException):

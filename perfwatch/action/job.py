@@ -12,7 +12,7 @@ from perfwatch.action.workflow import Event, Workflow
 from perfwatch.measure.git import Revision
 from perfwatch.model.pull import Profile, PullReport, Standing
 from perfwatch.settings import Settings
-from perfwatch.tracking.choices import Choices
+from perfwatch.tracking.measuring.choices import Choices
 
 
 @dataclass(frozen=True)

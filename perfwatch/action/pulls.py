@@ -14,9 +14,9 @@ from perfwatch.model.comparison import ComparisonWithRuns, PullRequest
 from perfwatch.model.pull import Part
 from perfwatch.report.terminal import comparison_lines
 from perfwatch.tracking.archive import Archive
-from perfwatch.tracking.comparing import compare_revisions
+from perfwatch.tracking.measuring.comparing import compare_revisions
+from perfwatch.tracking.measuring.scoping import scope_of
 from perfwatch.tracking.operations.pulls import price_comparison
-from perfwatch.tracking.scoping import scope_of
 
 
 def compare_pull(job: Job, pull: EventPull, reporter: Reporter) -> Outcome:

@@ -7,7 +7,7 @@ from perfwatch.model.run import ANCESTORS_RECORDED, Run
 from perfwatch.report.numbers import counted
 from perfwatch.report.pull import markdown
 from perfwatch.report.terminal import run_lines
-from perfwatch.tracking.running import HistoryJob
+from perfwatch.tracking.measuring.running import HistoryJob
 
 BRANCHES = "refs/heads/"
 SUMMARY_BYTES = 500_000  # GitHub drops a summary of more than 1 MiB

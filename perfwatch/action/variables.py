@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pydantic import SecretStr
 
 from perfwatch.agent.credentials import job_variables, seal_process
-from perfwatch.measure.interpreter import PYTHON_VARIABLE
+from perfwatch.measure.builds.interpreter import PYTHON_VARIABLE
 
 USUAL_PYTHON = "python3"
 # The job's credentials, and the files through which a step changes those that follow it.

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from perfwatch.errors import PerfwatchError
+from perfwatch.measure.builds.prebuilt import MissingArtifactError
+from perfwatch.measure.builds.sides import check_out
 from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.git import Repository, Revision
-from perfwatch.measure.prebuilt import MissingArtifactError
 from perfwatch.measure.progress import Progress, Step
-from perfwatch.measure.sides import check_out
 from perfwatch.model.job import Work
-from perfwatch.tracking.choices import Choices
+from perfwatch.tracking.measuring.choices import Choices
 
 BUILD_ONLY = "--build-only"  # of the measuring process
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30  # between looks for a wheel or image

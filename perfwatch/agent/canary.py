@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from perfwatch.measure.gpu import Gpu
+from perfwatch.measure.hardware.gpu import Gpu
 from perfwatch.model.agent import Canary
 
 LOAD = Path(__file__).with_name("canary_load.py")

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable
 
-from perfwatch.measure.interpreter import PYTHON_VARIABLE
+from perfwatch.measure.builds.interpreter import PYTHON_VARIABLE
 
 _PR_SET_DUMPABLE = 4
 _LIKELY_SECRET = re.compile(

@@ -9,10 +9,10 @@ from pathlib import Path
 from perfwatch.agent.canary import CanaryError, run_canary
 from perfwatch.agent.faults import FaultWatch
 from perfwatch.errors import PerfwatchError
-from perfwatch.measure.gpu import Gpu, NoCounterError, NoDriverError, NoGpuError
-from perfwatch.measure.interpreter import inherited_variables
-from perfwatch.measure.locks import DeviceLock
-from perfwatch.measure.machine import Machine
+from perfwatch.measure.builds.interpreter import inherited_variables
+from perfwatch.measure.hardware.gpu import Gpu, NoCounterError, NoDriverError, NoGpuError
+from perfwatch.measure.hardware.locks import DeviceLock
+from perfwatch.measure.hardware.machine import Machine
 from perfwatch.model.agent import Check
 from perfwatch.model.fields import storable
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml
 
-from perfwatch.measure.gpu import Gpu, optional
+from perfwatch.measure.hardware.gpu import Gpu, optional
 
 # These mean a broken commit and not a broken machine. NVIDIA's Kubernetes device plugin passes over all
 # but 69 and 137, which the Xid catalogue puts down to the program.

@@ -13,11 +13,11 @@ from pathlib import Path
 from perfwatch.agent.building import BUILD_ONLY, build
 from perfwatch.agent.order import HARVEST, ORDER, Order, ended
 from perfwatch.errors import PerfwatchError
-from perfwatch.measure.build import BuildError
+from perfwatch.measure.builds.build import BuildError
+from perfwatch.measure.builds.prebuilt import MissingArtifactError
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig, parse_pattern
 from perfwatch.measure.git import Repository, Revision
-from perfwatch.measure.prebuilt import MissingArtifactError
 from perfwatch.measure.progress import Step
 from perfwatch.model.comparison import ComparisonWithRuns
 from perfwatch.model.fields import case_key
@@ -25,12 +25,12 @@ from perfwatch.model.job import Assignment, Harvest
 from perfwatch.model.run import Run
 from perfwatch.model.series import CaseName
 from perfwatch.settings import Settings
-from perfwatch.tracking.bisecting import measure_probe
-from perfwatch.tracking.caveats import SuiteError
-from perfwatch.tracking.choices import Choices
-from perfwatch.tracking.comparing import compare_revisions
-from perfwatch.tracking.running import HistoryJob
-from perfwatch.tracking.scoping import scope_of, whole_scope
+from perfwatch.tracking.measuring.bisecting import measure_probe
+from perfwatch.tracking.measuring.caveats import SuiteError
+from perfwatch.tracking.measuring.choices import Choices
+from perfwatch.tracking.measuring.comparing import compare_revisions
+from perfwatch.tracking.measuring.running import HistoryJob
+from perfwatch.tracking.measuring.scoping import scope_of, whole_scope
 
 
 def _log(step: Step) -> None:
@@ -61,7 +61,9 @@ class Measuring:
         return self.profile(work.base) if work.explain else self.compare(work.base)
 
     def profile(self, base: str) -> Harvest:
-        from perfwatch.tracking.explaining import explain_revisions  # which other jobs need not wait for
+        from perfwatch.tracking.explanations.revisions import (
+            explain_revisions,  # which other jobs need not wait for
+        )
 
         work, revision = self.assignment.work, self.choices.repository.revision
         sides, suite = (revision(base), revision(work.head.sha)), revision(work.suite or work.head.sha)

@@ -12,7 +12,7 @@ from perfwatch.agent.devices import Held
 from perfwatch.agent.lease import Lease
 from perfwatch.agent.order import ended
 from perfwatch.agent.service import AwayError, Service
-from perfwatch.measure.cache import trim
+from perfwatch.measure.builds.cache import trim
 from perfwatch.model.job import Assignment, Claim, Offer, Report
 from perfwatch.report.numbers import duration
 from perfwatch.tracking.client import RefusedError

@@ -22,7 +22,7 @@ from perfwatch.agent.loop import Loop, Until
 from perfwatch.agent.service import Service
 from perfwatch.agent.workspace import open_workspace
 from perfwatch.errors import PerfwatchError
-from perfwatch.measure.interpreter import inherited_variables
+from perfwatch.measure.builds.interpreter import inherited_variables
 from perfwatch.model.agent import Registration
 from perfwatch.model.fields import Name
 from perfwatch.model.project import Holder

@@ -5,13 +5,13 @@ library of Python 3.9, asv_runner, and torch where the suite has imported it.
 """
 
 from perfwatch.bench.arguments import arguments
-from perfwatch.bench.arrivals import Arrival, poisson_arrivals
 from perfwatch.bench.declaration import Metric
 from perfwatch.bench.declare import case, command, end_to_end, kernel, server, serving
-from perfwatch.bench.loads import Load
 from perfwatch.bench.needs import Needs
-from perfwatch.bench.responses import Response, Slo
-from perfwatch.bench.traces import read_trace
+from perfwatch.bench.servers.arrivals import Arrival, poisson_arrivals
+from perfwatch.bench.servers.loads import Load
+from perfwatch.bench.servers.responses import Response, Slo
+from perfwatch.bench.servers.traces import read_trace
 
 __all__ = [
     "Arrival",

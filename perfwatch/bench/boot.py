@@ -36,7 +36,7 @@ def main() -> None:
         del sys.path[0]
     lent, role, contact, *preload = sys.argv[1:]
     sys.meta_path.insert(0, _Lender(json.loads(lent)))
-    from perfwatch.bench import forkserver, once, worker
+    from perfwatch.bench.workers import forkserver, once, worker
 
     if role == "server":
         forkserver.serve(_descriptor(contact), preload, [sys.executable, __file__, lent, "worker"])

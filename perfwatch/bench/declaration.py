@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from perfwatch.bench.failures import CaseError
 from perfwatch.bench.needs import Needs
-from perfwatch.bench.responses import LATENCY_METRICS, Slo
-from perfwatch.bench.servers import Launch
+from perfwatch.bench.servers.launch import Launch
+from perfwatch.bench.servers.responses import LATENCY_METRICS, Slo
 
 if TYPE_CHECKING:
     from typing import TypeAlias

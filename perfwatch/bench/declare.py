@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from perfwatch.bench import cuda
 from perfwatch.bench.declaration import Command, CommandOptions, Declaration, Options, Server, ServerOptions
-from perfwatch.bench.responses import Slo
+from perfwatch.bench.servers.responses import Slo
 
 if TYPE_CHECKING:
     from typing import Unpack

@@ -6,7 +6,7 @@ import signal
 import traceback
 from pathlib import Path
 
-from perfwatch.bench.imports import Layout, WrongTreeError
+from perfwatch.bench.workers.imports import Layout, WrongTreeError
 
 LONGEST_MESSAGE = 600
 

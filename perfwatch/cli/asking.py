@@ -36,7 +36,7 @@ def _implied_project(archive: "Archive") -> str:
     """The only one, or else this repository's."""
     from perfwatch.measure.config import ProjectConfig
     from perfwatch.measure.git import Repository
-    from perfwatch.tracking.choices import Choices
+    from perfwatch.tracking.measuring.choices import Choices
 
     names = [project.name for project in archive.projects()]
     if len(names) == 1:

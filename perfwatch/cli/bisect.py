@@ -46,8 +46,8 @@ def bisect(
         from perfwatch.report.bisection import bisection_lines, probe_line
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive
-        from perfwatch.tracking.bisecting import LocalBisection, measure_probe, search_between
-        from perfwatch.tracking.choices import Choices
+        from perfwatch.tracking.measuring.bisecting import LocalBisection, measure_probe, search_between
+        from perfwatch.tracking.measuring.choices import Choices
 
         selection = options.selection_of(bench, tag)
         flags = options.settings_from_flags(

@@ -67,9 +67,9 @@ def compare(
         from perfwatch.report.terminal import comparison_lines
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive
-        from perfwatch.tracking.choices import Choices
-        from perfwatch.tracking.comparing import compare_revisions
-        from perfwatch.tracking.running import HistoryJob
+        from perfwatch.tracking.measuring.choices import Choices
+        from perfwatch.tracking.measuring.comparing import compare_revisions
+        from perfwatch.tracking.measuring.running import HistoryJob
 
         selection = options.selection_of(bench, tag)
         flags = options.settings_from_flags(

@@ -64,7 +64,7 @@ def _show_title(title: str) -> None:
 def _show_history(opened: "Demo") -> None:
     from perfwatch.report.numbers import number
     from perfwatch.report.terminal import table_lines
-    from perfwatch.tracking.lining_up import UnmeasuredError
+    from perfwatch.tracking.measuring.lining_up import UnmeasuredError
 
     output.tell(f"Measuring decoding at {len(opened.history)} commits, which take turns.")
     try:

@@ -57,8 +57,8 @@ def explain(
         from perfwatch.report.explanation_lines import explanation_lines
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive
-        from perfwatch.tracking.choices import Choices
-        from perfwatch.tracking.explaining import explain_revisions
+        from perfwatch.tracking.explanations.revisions import explain_revisions
+        from perfwatch.tracking.measuring.choices import Choices
 
         selection = options.selection_of(bench, tag)
         flags = options.settings_from_flags(threshold=threshold, project=project, build=build, python=python)
@@ -90,7 +90,7 @@ def _are_files(base: str, head: str | None) -> bool:
 
 def _explain_files(base: str, head: str | None, as_json: bool) -> None:
     from perfwatch.report.explanation_lines import case_lines
-    from perfwatch.tracking.explaining_files import explain_files
+    from perfwatch.tracking.explanations.files import explain_files
 
     if head is None:
         raise PerfwatchError("give two files: the base's, and then the head's")

@@ -26,10 +26,10 @@ def once(
     """
     with output.reporting_errors():
         from perfwatch.measure.git import Repository, Revision
-        from perfwatch.measure.one_call import WORKING_TREE_ARGUMENT
+        from perfwatch.measure.profilers.one_call import WORKING_TREE_ARGUMENT
         from perfwatch.settings import Settings
-        from perfwatch.tracking.choices import Choices
-        from perfwatch.tracking.once import call_once
+        from perfwatch.tracking.measuring.choices import Choices
+        from perfwatch.tracking.measuring.once import call_once
 
         selection = options.selection_of(bench, None)
         flags = options.settings_from_flags(build=build, python=python)

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from perfwatch.measure.git import Revision
     from perfwatch.model.forecast import Forecast
     from perfwatch.tracking.archive import Archive
-    from perfwatch.tracking.forecasting import Forecaster
-    from perfwatch.tracking.running import HistoryJob
+    from perfwatch.tracking.measuring.forecasting import Forecaster
+    from perfwatch.tracking.measuring.running import HistoryJob
 
 
 def show(
@@ -21,7 +21,7 @@ def show(
     foresee: "Callable[[Forecaster], Forecast]",
 ) -> None:
     from perfwatch.report.forecast import forecast_lines
-    from perfwatch.tracking.forecasting import Forecaster
+    from perfwatch.tracking.measuring.forecasting import Forecaster
 
     with output.showing_progress() as job.progress:
         survey = job.survey(revisions)

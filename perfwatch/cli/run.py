@@ -8,7 +8,7 @@ import typer
 from perfwatch.cli import options, output, planning
 
 if TYPE_CHECKING:
-    from perfwatch.tracking.running import Measured
+    from perfwatch.tracking.measuring.running import Measured
 
 PULL_REQUEST_EVENTS = ("pull_request", "pull_request_target", "merge_group")
 
@@ -46,8 +46,8 @@ def run(
         from perfwatch.measure.git import Repository
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive
-        from perfwatch.tracking.choices import Choices
-        from perfwatch.tracking.running import HistoryJob
+        from perfwatch.tracking.measuring.choices import Choices
+        from perfwatch.tracking.measuring.running import HistoryJob
 
         selection = options.selection_of(bench, tag)
         flags = options.settings_from_flags(project=project, build=build, python=python)

@@ -10,7 +10,7 @@ import typer
 from perfwatch.errors import PerfwatchError, describe_problems
 
 if TYPE_CHECKING:
-    from perfwatch.measure.variants import Variant
+    from perfwatch.measure.builds.variants import Variant
 
 MOST_VARIABLES = 100
 
@@ -37,8 +37,8 @@ def variant_of(
 ) -> "Variant":
     from pydantic import ValidationError
 
+    from perfwatch.measure.builds.variants import Variant
     from perfwatch.measure.config import ProjectConfig
-    from perfwatch.measure.variants import Variant
 
     if python and "/" in python:  # not resolved: a virtual environment's is a link to the system's
         python = str(Path(python).expanduser().absolute())
@@ -58,7 +58,7 @@ def variant_of(
 
 
 def _variables(flag: str, assignments: list[str]) -> dict[str, str]:
-    from perfwatch.measure.sides import COMPILE_CACHES
+    from perfwatch.measure.builds.sides import COMPILE_CACHES
 
     if len(assignments) > MOST_VARIABLES:
         raise PerfwatchError(f"{flag}: give at most {MOST_VARIABLES}")

@@ -8,9 +8,9 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from perfwatch.errors import PerfwatchError, describe_problems
-from perfwatch.measure.launcher import Launcher
-from perfwatch.measure.processes import TrialError
-from perfwatch.measure.sides import Side
+from perfwatch.measure.builds.sides import Side
+from perfwatch.measure.workers.launcher import Launcher
+from perfwatch.measure.workers.processes import TrialError
 from perfwatch.model.fields import CaseKey, Document, Name, Params, case_key, case_name
 from perfwatch.model.units import Better
 

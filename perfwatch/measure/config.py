@@ -13,10 +13,10 @@ import json5
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from perfwatch.errors import PerfwatchError, describe_problems
+from perfwatch.measure.builds.prebuilt import placeholders_in
 from perfwatch.measure.git import Revision
 from perfwatch.measure.globs import check_glob
-from perfwatch.measure.prebuilt import placeholders_in
-from perfwatch.measure.wrappers import WRAPPER_VARIABLE
+from perfwatch.measure.workers.wrappers import WRAPPER_VARIABLE
 from perfwatch.model.fields import Document, Name
 
 LARGEST_FILE = 2**20

@@ -6,16 +6,16 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from perfwatch.measure.builds.sides import Checkout, Side, with_suite
 from perfwatch.measure.cases import Case, Suite, discover
-from perfwatch.measure.health import VoidedError
-from perfwatch.measure.launcher import Launcher
-from perfwatch.measure.machine import Machine
-from perfwatch.measure.processes import TrialError
+from perfwatch.measure.hardware.health import VoidedError
+from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.progress import Progress
-from perfwatch.measure.records import CaseRecord
-from perfwatch.measure.rig import Rig
-from perfwatch.measure.server_rig import ServerRig
-from perfwatch.measure.sides import Checkout, Side, with_suite
+from perfwatch.measure.servers.rig import ServerRig
+from perfwatch.measure.trials.records import CaseRecord
+from perfwatch.measure.trials.rig import Rig
+from perfwatch.measure.workers.launcher import Launcher
+from perfwatch.measure.workers.processes import TrialError
 from perfwatch.model.fields import CaseKey
 from perfwatch.model.run import Role
 

@@ -12,14 +12,14 @@ from typing import Literal
 
 from perfwatch.errors import PerfwatchError
 from perfwatch.git import git
-from perfwatch.measure import container
+from perfwatch.measure.builds.interpreter import inherited_variables
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.git import Repository
-from perfwatch.measure.gpu import NoCounterError
-from perfwatch.measure.interpreter import inherited_variables
-from perfwatch.measure.machine import Machine, cpu_model
-from perfwatch.measure.pinning import NoPinningError, cpu_list, nearby_cpus
+from perfwatch.measure.hardware import container
+from perfwatch.measure.hardware.gpu import NoCounterError
+from perfwatch.measure.hardware.machine import Machine, cpu_model
+from perfwatch.measure.hardware.pinning import NoPinningError, cpu_list, nearby_cpus
 from perfwatch.measure.progress import Progress
 from perfwatch.model.comparison import Row
 from perfwatch.model.run import Run
@@ -27,9 +27,9 @@ from perfwatch.settings import Settings
 from perfwatch.store.database import Database
 from perfwatch.tracking import scratch
 from perfwatch.tracking.archive import open_archive
-from perfwatch.tracking.choices import Choices
-from perfwatch.tracking.comparing import compare_revisions
-from perfwatch.tracking.conditions import HEAVY_CONTENTION
+from perfwatch.tracking.measuring.choices import Choices
+from perfwatch.tracking.measuring.comparing import compare_revisions
+from perfwatch.tracking.measuring.conditions import HEAVY_CONTENTION
 
 QUIET = 0.02  # the change that perfwatch aims to catch
 NOISE_BUDGET = 0

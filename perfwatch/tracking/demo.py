@@ -10,13 +10,13 @@ from datetime import UTC
 from pathlib import Path
 
 from perfwatch.errors import PerfwatchError
+from perfwatch.measure.builds.interpreter import inherited_variables
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig
 from perfwatch.measure.git import Revision
-from perfwatch.measure.interpreter import inherited_variables
-from perfwatch.measure.machine import Machine
+from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.progress import Progress, Step
-from perfwatch.measure.reuse import Reuse
+from perfwatch.measure.workers.reuse import Reuse
 from perfwatch.model.alert import Alert
 from perfwatch.model.comparison import Comparison
 from perfwatch.model.fields import case_name
@@ -25,8 +25,6 @@ from perfwatch.model.run import Commit, Run
 from perfwatch.model.traffic import TrafficRequest, VolumeRequest, WeightRequest
 from perfwatch.settings import Settings
 from perfwatch.tracking.archive import Archive
-from perfwatch.tracking.choices import Choices
-from perfwatch.tracking.comparing import compare_revisions
 from perfwatch.tracking.demo_commits import (
     CHANGES,
     HARMLESS,
@@ -36,7 +34,9 @@ from perfwatch.tracking.demo_commits import (
     Change,
     build_repository,
 )
-from perfwatch.tracking.lining_up import measure_lined_up
+from perfwatch.tracking.measuring.choices import Choices
+from perfwatch.tracking.measuring.comparing import compare_revisions
+from perfwatch.tracking.measuring.lining_up import measure_lined_up
 from perfwatch.tracking.operations import alerts, prices
 
 # One case of each kernel, at its GPU shape or its CPU one.

@@ -13,8 +13,8 @@ import pytest
 
 from perfwatch.agent.devices import Rack
 from perfwatch.errors import PerfwatchError
-from perfwatch.measure import gpu
-from perfwatch.measure.machine import Machine
+from perfwatch.measure.hardware import gpu
+from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.progress import silent
 from tests.fixtures.recordings import ReplayedCards, unsupported
 

@@ -7,7 +7,7 @@ import pytest
 
 from perfwatch.agent.devices import Rack
 from perfwatch.agent.starting import REPEATED_SIGNAL_SECONDS
-from perfwatch.measure.locks import DeviceLock
+from perfwatch.measure.hardware.locks import DeviceLock
 from perfwatch.model.job import ComparisonRequest
 from perfwatch.store.projects import lock_project
 from perfwatch.tracking.operations import jobs

@@ -17,7 +17,7 @@ from perfwatch.agent.job import perform
 from perfwatch.agent.lease import Lease
 from perfwatch.agent.order import HARVEST, Order, ended, read_harvest
 from perfwatch.errors import PerfwatchError
-from perfwatch.measure.locks import DeviceLock
+from perfwatch.measure.hardware.locks import DeviceLock
 from perfwatch.model.comparison import PullRequest
 from perfwatch.model.job import Assignment, Control, Harvest, Work
 from perfwatch.model.run import Commit

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfwatch.analysis.energy import UnusableWindowError, energy_per_call, tick_aligned_window
-from perfwatch.measure.power import WINDOW_SECONDS
+from perfwatch.measure.hardware.power import WINDOW_SECONDS
 from tests.fixtures.recordings import energy_trace
 
 

@@ -5,11 +5,11 @@ import pytest
 
 from perfwatch.analysis.roofline import NoCeilingError, ceilings_of, least_seconds, placed
 from perfwatch.measure.cases import Case, Suite
-from perfwatch.measure.machine import Machine
-from perfwatch.measure.metrics import ROOFLINE, from_roofline
-from perfwatch.measure.records import CaseRecord, SideRecord, Trial
+from perfwatch.measure.hardware.machine import Machine
+from perfwatch.measure.trials.metrics import ROOFLINE, from_roofline
+from perfwatch.measure.trials.records import CaseRecord, SideRecord, Trial
 from perfwatch.model.explanation import Position
-from perfwatch.tracking.caveats import caveats
+from perfwatch.tracking.measuring.caveats import caveats
 
 H100 = "NVIDIA H100 80GB HBM3"
 

@@ -13,12 +13,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from perfwatch.cli import main
-from perfwatch.measure import nsight
-from perfwatch.measure.group import Group
-from perfwatch.measure.ncu_run import NcuRun
-from perfwatch.measure.profiling import TRACE_FILE, ProfilingRig
+from perfwatch.measure.profilers import nsight
+from perfwatch.measure.profilers.ncu_run import NcuRun
+from perfwatch.measure.profilers.rig import TRACE_FILE, ProfilingRig
 from perfwatch.measure.session import Session
-from perfwatch.tracking.profiled import ProfiledCase
+from perfwatch.measure.trials.group import Group
+from perfwatch.tracking.explanations.profiled import ProfiledCase
 
 STEPS = [
     (Session, "suite"),

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from perfwatch.agent import canary
 from perfwatch.agent.devices import Rack
-from perfwatch.measure.gpu import Gpu
+from perfwatch.measure.hardware.gpu import Gpu
 
 WITH_CONTEXT = f"import runpy; card = runpy.run_path({str(canary.LOAD)!r})['Card']()\n"
 HOLDS_A_CONTEXT = WITH_CONTEXT + "import sys; print(flush=True); sys.stdin.read()"

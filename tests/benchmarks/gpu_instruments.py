@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from perfwatch.bundled import bundled
-from perfwatch.measure.gpu import Gpu
+from perfwatch.measure.hardware.gpu import Gpu
 from perfwatch.model.fields import case_name
 from perfwatch.tracking.demo_commits import reference_files
 from tests.benchmarks.scratch import DECODING, SIX_KERNELS, name_of, selecting, workspace

@@ -17,8 +17,8 @@ from contextlib import suppress
 
 import psutil
 
-from perfwatch.bench.prompts import WORDS
-from perfwatch.measure.machine import Machine
+from perfwatch.bench.servers.prompts import WORDS
+from perfwatch.measure.hardware.machine import Machine
 from perfwatch.model.run import Run
 from tests.benchmarks.scratch import workspace
 

@@ -13,8 +13,8 @@ from perfwatch.measure.progress import silent
 from perfwatch.model.bisection import Probe
 from perfwatch.model.series import CaseName
 from perfwatch.settings import Settings
-from perfwatch.tracking import bisecting
-from perfwatch.tracking.choices import Choices
+from perfwatch.tracking.measuring import bisecting
+from perfwatch.tracking.measuring.choices import Choices
 from tests.fixtures.project import TRACK_COST
 from tests.fixtures.wrapped import google_report, wrapping
 

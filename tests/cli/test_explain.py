@@ -6,8 +6,8 @@ import pytest
 from perfwatch.model.explanation import Explanation
 from perfwatch.report.explanation_lines import explanation_lines
 from perfwatch.settings import Settings
-from perfwatch.tracking import explaining
 from perfwatch.tracking.archive import open_archive
+from perfwatch.tracking.explanations import revisions as explaining
 
 pytestmark = pytest.mark.usefixtures("in_process", "few_rounds")
 

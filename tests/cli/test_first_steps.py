@@ -6,8 +6,8 @@ import re
 from datetime import datetime
 from types import SimpleNamespace
 
-from perfwatch.measure import schedule
 from perfwatch.measure.progress import silent
+from perfwatch.measure.trials import schedule
 from perfwatch.settings import Settings
 from perfwatch.tracking import demo, demo_commits, scratch
 from perfwatch.tracking.archive import open_archive

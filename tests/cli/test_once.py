@@ -2,12 +2,12 @@ import pytest
 
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig
-from perfwatch.measure.gpu import Gpu
-from perfwatch.measure.locks import DeviceLock
-from perfwatch.measure.machine import Machine
+from perfwatch.measure.hardware.gpu import Gpu
+from perfwatch.measure.hardware.locks import DeviceLock
+from perfwatch.measure.hardware.machine import Machine
 from perfwatch.settings import Settings
-from perfwatch.tracking.choices import Choices
-from perfwatch.tracking.once import call_once
+from perfwatch.tracking.measuring.choices import Choices
+from perfwatch.tracking.measuring.once import call_once
 from tests.fixtures.project import is_running, wait_until
 
 pytestmark = pytest.mark.usefixtures("bare_python")

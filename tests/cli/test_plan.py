@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from perfwatch.measure.machine import Machine
+from perfwatch.measure.hardware.machine import Machine
 from perfwatch.model.run import Run
 from perfwatch.settings import Settings
 from perfwatch.tracking.archive import open_archive
@@ -41,7 +41,7 @@ def outlays(plan):
 @pytest.fixture
 def four_cards(monkeypatch):
     cards = ReplayedCards(monkeypatch, 4)
-    monkeypatch.setattr("perfwatch.measure.power.IDLE_SECONDS", 0)
+    monkeypatch.setattr("perfwatch.measure.hardware.power.IDLE_SECONDS", 0)
     monkeypatch.setattr(Machine, "detect", lambda _: cards.machine())
 
 

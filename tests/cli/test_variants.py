@@ -8,10 +8,10 @@ import pytest
 
 from perfwatch.bench.arguments import ARGUMENTS_VARIABLE
 from perfwatch.bench.failures import CaseError
-from perfwatch.bench.wrapping import with_arguments
+from perfwatch.bench.workers.wrapping import with_arguments
+from perfwatch.measure.builds.variants import Variant
 from perfwatch.measure.config import ProjectConfig
-from perfwatch.measure.variants import Variant
-from perfwatch.tracking.differences import blind_spots
+from perfwatch.tracking.measuring.differences import blind_spots
 from tests.fixtures.builds import checked_out, interpreter_with, metadata
 from tests.fixtures.project import TRACK_COST
 from tests.fixtures.wrapped import ONE_SERVER

@@ -1,8 +1,8 @@
 import pytest
 
 from perfwatch.errors import PerfwatchError
+from perfwatch.measure.builds.trees import write_tree
 from perfwatch.measure.git import Repository
-from perfwatch.measure.trees import write_tree
 from tests.fixtures.project import Project
 
 

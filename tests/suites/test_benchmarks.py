@@ -10,7 +10,7 @@ import pytest
 
 from perfwatch.bundled import bundled
 from perfwatch.cli.run import run
-from perfwatch.measure import group, plan
+from perfwatch.measure.trials import group, plan
 from perfwatch.model.fields import case_key, case_name
 from perfwatch.tracking.demo_commits import Edit, reference_files
 

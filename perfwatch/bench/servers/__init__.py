@@ -1,0 +1,1 @@
+"""Model servers: how one is started, the load that it is sent, and what its replies come to."""

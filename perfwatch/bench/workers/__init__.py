@@ -1,0 +1,1 @@
+"""What runs in a measured process: the fork server, a trial's steps, and its timers."""

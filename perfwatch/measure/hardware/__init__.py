@@ -1,0 +1,1 @@
+"""The cards and the CPU: sensors, locks, and who else is using them."""

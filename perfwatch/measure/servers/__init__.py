@@ -1,0 +1,1 @@
+"""Benchmarks of model servers. `bench.servers` starts them and sends the load."""

@@ -1,0 +1,1 @@
+"""Decides which trials to take, takes them, and keeps what they read."""

@@ -1,0 +1,1 @@
+"""Benchmarks that are another tool's command, and the results that it writes."""

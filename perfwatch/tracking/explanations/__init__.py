@@ -1,0 +1,1 @@
+"""`perfwatch explain`: where a change lies, from two revisions or two recordings."""

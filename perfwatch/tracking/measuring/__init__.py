@@ -1,0 +1,1 @@
+"""The commands that measure revisions, and what they share."""
