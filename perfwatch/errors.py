@@ -30,6 +30,10 @@ class StorageError(PerfwatchError):
     """The database or server cannot be used."""
 
 
+class SchemaChangedError(StorageError):
+    """Another release has migrated the database since this process opened it."""
+
+
 def describe_problems(problems: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's errors as `field: problem`, without echoing the input."""
     lines = []

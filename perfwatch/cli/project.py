@@ -110,6 +110,12 @@ def change(
     explain: Annotated[
         bool | None, typer.Option("--explain/--no-explain", help="Whether agents profile regressions (yes).")
     ] = None,
+    sample_days: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DAYS", help="After this long, a service keeps only each trial's median (never)."
+        ),
+    ] = None,
     trace_days: Annotated[
         float | None, typer.Option(metavar="DAYS", help="How long profiles' traces are kept (30).")
     ] = None,
@@ -144,6 +150,7 @@ def change(
             daily_gpu_hours=daily_gpu_hours,
             job_hours=job_hours,
             explain=explain,
+            sample_days=sample_days,
             trace_days=trace_days,
             trace_megabytes=trace_megabytes,
         )

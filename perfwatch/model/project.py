@@ -70,6 +70,12 @@ class ProjectSettings(Request):
     daily_gpu_hours: float = Field(default=12, ge=0, le=10**6, description="For all but pull requests.")
     job_hours: float = Field(default=2, gt=0, le=1000, description="A job is stopped after this long.")
     explain: bool = Field(default=True, description="Whether agents profile each confirmed regression.")
+    sample_days: float | None = Field(
+        default=None,
+        gt=0,
+        le=36_500,
+        description="After so long here, a run keeps only each trial's median. Null keeps every sample.",
+    )
     trace_days: float = Field(
         default=30, ge=0, le=3650, description="For how long a profile's traces are kept."
     )

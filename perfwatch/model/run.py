@@ -134,6 +134,7 @@ class Result(Document):
     trials: list[Annotated[list[Value], Field(min_length=1, fail_fast=True)]] = Field(
         default=[], fail_fast=True, description="One list of samples for each process."
     )
+    thinned: bool = Field(default=False, description="Retention has left only the median of each trial.")
     rounds: Count | None = Field(default=None, description="How many equal turns a trial's samples came in.")
     gpus: GpuCount | None = Field(default=None, description="That the case used; by default the testbed's.")
     method: Name | None = None
@@ -153,6 +154,8 @@ class Result(Document):
             raise ValueError(f"a result that is {self.status} has no trials")
         if self.telemetry and len(self.telemetry) != len(self.trials):
             raise ValueError("telemetry needs one entry for each trial")
+        if self.thinned and (self.telemetry or set(map(len, self.trials)) != {1}):
+            raise ValueError("a thinned result has one sample for each trial, and no telemetry")
         if self.unit is None:
             return self
         self.unit, factor = to_base(self.unit)

@@ -22,6 +22,7 @@ def project_lines(project: Project, branches: Sequence[Branch]) -> Iterator[Text
         "drift limit": numbers.percent(settings.drift_limit, signed=False),
         "baseline": settings.baseline,
         "silent days": f"{settings.silent_days:g}" if settings.silent_days else None,
+        "samples kept": f"{settings.sample_days:g} days" if settings.sample_days else "all",
         "traces kept": f"{settings.trace_days:g} days, {settings.trace_megabytes:,.10g} MB",
         "repository": settings.repository,
     }

@@ -13,7 +13,7 @@ from perfwatch.model.fields import CaseKey, case_key, case_name
 from perfwatch.model.run import Result, Run
 from perfwatch.store.bulk import insert_rows
 from perfwatch.store.interning import batches, intern
-from perfwatch.store.packing import pack, unpack
+from perfwatch.store.packing import is_thinned, pack, pack_medians, unpack
 from perfwatch.store.tables import STATUSES, cases, definitions, results, samples, series, telemetry
 
 _DEFINITION = ("unit", "better", "gating", "method", "version")
@@ -63,7 +63,9 @@ def save(
     for result, key in zip(run.results, keys, strict=True):
         series_id, definition_id = known[key]
         summaries.append((run_id, series_id, definition_id, *_summary(result)))
-        if result.trials:
+        if result.thinned:
+            packed.append((run_id, series_id, pack_medians(median for (median,) in result.trials)))
+        elif result.trials:
             packed.append((run_id, series_id, pack(result.trials)))
         if result.telemetry:
             trials = [each.model_dump(exclude_defaults=True) for each in result.telemetry]
@@ -97,6 +99,7 @@ def load(connection: Connection, run_id: int, series_ids: Sequence[int] | None =
             **{name: row[name] for name in copied},
             status=STATUSES[row["status"]],
             trials=unpack(row["packed"]) if row["packed"] else [],
+            thinned=is_thinned(row["packed"] or b""),
             telemetry=row["trials"] or [],
         )
         for row in connection.execute(query).mappings()

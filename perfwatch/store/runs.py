@@ -1,5 +1,6 @@
 """Runs, in and out."""
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from perfwatch.errors import ConflictError, NotFoundError
 from perfwatch.model.fields import case_key
 from perfwatch.model.run import Commit, Run, StoredCase
 from perfwatch.store import commits, results, tables
+from perfwatch.store.database import tally
 from perfwatch.store.interning import digest_of, intern
 from perfwatch.store.projects import find_project, lock_project, note_edit, note_run
 from perfwatch.store.tables import environments, projects, runs, testbeds
@@ -36,7 +38,7 @@ def save(connection: Connection, run: Run, known: results.Known | None = None) -
         runs.c.project_id == project_id, runs.c.public_id == public_id
     )
     if earlier := connection.execute(same_id).first():
-        if earlier.digest != digest:
+        if earlier.digest != digest and not _differs_by_thinning(connection, run, earlier.id, earlier.digest):
             raise ConflictError(f"id: {public_id!r} already names a run with other content")
         if run.is_imported and run.enters_history:
             _place_again(connection, project_id, earlier.id, run)
@@ -72,6 +74,7 @@ def save(connection: Connection, run: Run, known: results.Known | None = None) -
     results.save(connection, run, project_id, testbed_ids, run_id, {} if known is None else known)
     if run.enters_history:
         note_run(connection, project_id, run)
+    tally(connection, runs=1, results=len(run.results))
     return Saved(run_id, public_id, created=True)
 
 
@@ -84,6 +87,28 @@ def content_digest(run: Run) -> bytes:
     if run.is_imported:  # the same file is the same run, whatever a repository knew of its commit
         content |= {"commit": run.commit.sha, "default_branch": None}
     return digest_of(content)
+
+
+def _differs_by_thinning(connection: Connection, run: Run, stored_id: int, stored_digest: bytes) -> bool:
+    """An export made after thinning is the same run as its original, whichever came here first."""
+    digest = content_digest(_thinned(run))
+    return digest == stored_digest or (
+        any(result.thinned for result in run.results)
+        and digest == content_digest(_thinned(_load(connection, run.project, stored_id)))
+    )
+
+
+def _thinned(run: Run) -> Run:
+    """As store/thinning.py would leave it."""
+    reduced = [
+        each.model_copy(
+            update={"trials": [[statistics.median(t)] for t in each.trials], "telemetry": [], "thinned": True}
+        )
+        if each.telemetry or any(trial[1:] for trial in each.trials)
+        else each
+        for each in run.results
+    ]
+    return run.model_copy(update={"results": reduced})
 
 
 def _place_again(connection: Connection, project_id: int, run_id: int, run: Run) -> None:

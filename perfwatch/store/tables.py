@@ -24,6 +24,7 @@ from sqlalchemy import (
     TypeDecorator,
     UniqueConstraint,
     false,
+    text,
 )
 
 from perfwatch.model.run import Status
@@ -197,7 +198,10 @@ runs = Table(
     Column("ancestors", JSON),  # of a run outside history, whose word on commits is not taken
     Column("gpus", JSON(none_as_null=True)),  # each count that its results state, to spare reading them
     Column("durations", JSON(none_as_null=True)),
+    # Retention has dealt with it: it is thinned, or kept whole for an alert.
+    Column("aged", Boolean, nullable=False, server_default=false()),
     UniqueConstraint("project_id", "public_id"),
+    Index(None, "project_id", "aged", "id"),
     Index(None, "commit_id", "testbed_id"),
     Index(None, "project_id", "id"),
 )
@@ -455,6 +459,8 @@ jobs = Table(
     Index(None, "investigation_id"),
 )
 
+HAS_LOG = text("length(log) > 80")  # a shorter one is not worth deleting
+
 # One for each attempt at a job. It changes only while its job's row is locked.
 leases = Table(
     "leases",
@@ -475,6 +481,7 @@ leases = Table(
     _required("log", Text),
     Index(None, "job_id"),
     Index(None, "started_at"),
+    Index("ix_leases_with_log", "started_at", postgresql_where=HAS_LOG, sqlite_where=HAS_LOG),
 )
 
 github_links = Table(

@@ -34,7 +34,7 @@ def working(database: Database, settings: Settings, github: GitHub) -> Iterator[
     analyst, watcher = Analyst(database), Watcher(database, settings)
     investigator, reaper = Investigator(database, settings), Reaper(database, settings)
     works: list[Callable[[], None]] = [analyst.look, watcher.look, investigator.look, reaper.look]
-    works += [Pruner(database).look, partial(drain, partial(deliver_next, database))]
+    works += [Pruner(database, settings).look, partial(drain, partial(deliver_next, database))]
     if github.has_credentials:
         liaison = Liaison(database, settings, github)
         works += [liaison.look_at_links, partial(drain, liaison.visit_next)]

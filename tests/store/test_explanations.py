@@ -5,6 +5,7 @@ import pytest
 from perfwatch.errors import ConflictError, InvalidError, NotFoundError
 from perfwatch.model.explanation import ExplanationWithTraces, Trace
 from perfwatch.model.project import ProjectSettings
+from perfwatch.settings import Settings
 from perfwatch.store import comparisons, explanations
 from perfwatch.tracking.archive import DatabaseArchive
 from perfwatch.tracking.operations.projects import change_project
@@ -62,7 +63,7 @@ def test_traces_expire_by_their_arrival_whatever_date_they_claim(database):
     change(database, trace_days=7)
     held = []
     for days in (6, 8, 31):
-        prune_all(database, datetime.now(UTC) + timedelta(days))
+        prune_all(database, Settings(), datetime.now(UTC) + timedelta(days))
         held.append(traces_held(database))
     assert held == [{"a": 2, "b": 2}, {"a": 0, "b": 2}, {"a": 0, "b": 0}]
 

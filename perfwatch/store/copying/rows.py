@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 
 from perfwatch.errors import StorageError
 from perfwatch.store.copying.references import of_project
-from perfwatch.store.database import Database
+from perfwatch.store.database import Database, plain_cause
 from perfwatch.store.tables import explanations, traces
 
 BATCH_ROWS = 1000
@@ -29,9 +29,7 @@ def _blaming(database: Database) -> Iterator[None]:
     try:
         yield
     except (DBAPIError, psycopg.Error) as error:
-        # Later lines quote the row, which may hold a secret.
-        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        raise StorageError(f"cannot use the database {database}: {cause}") from error
+        raise StorageError(f"cannot use the database {database}: {plain_cause(error)}") from error
 
 
 @dataclass(frozen=True)

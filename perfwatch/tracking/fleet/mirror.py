@@ -1,10 +1,13 @@
 """The commits of a project's remote, without their files. Each replica keeps its own."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from perfwatch.model.investigation import GraphCommit
 from perfwatch.model.run import MOST_ANCESTORS
@@ -39,7 +42,20 @@ class Mirror(Clone):
 
 @contextmanager
 def mirror_of(url: str, settings: Settings) -> Iterator[Mirror]:
-    folder = settings.cache_dir / "remotes" / hashlib.sha256(url.encode()).hexdigest()[:24]
+    folder = _folder(url, settings)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         yield Mirror(folder, url, settings.git_credentials)
+
+
+def remove_mirrors(settings: Settings, unfetched_since: datetime, in_use: Iterable[str]) -> None:
+    """Those of other URLs. Another service may share the folder, so one that is still fetched stays."""
+    kept = {_folder(url, settings) for url in in_use}
+    for folder in {each.parent for each in settings.cache_dir.glob("remotes/*/.git")} - kept:
+        with suppress(Timeout, FileNotFoundError), FileLock(folder.with_suffix(".lock"), blocking=False):
+            if (folder / ".git").stat().st_mtime < unfetched_since.timestamp():
+                shutil.rmtree(folder)
+
+
+def _folder(url: str, settings: Settings) -> Path:
+    return settings.cache_dir / "remotes" / hashlib.sha256(url.encode()).hexdigest()[:24]
