@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -11,9 +12,9 @@ FOLDERS = {
 }
 
 
-def test_the_wheel_carries_every_file_and_works_away_from_the_sources(tmp_path):
+def test_a_wheel_from_the_sdist_carries_every_file_and_works_away_from_the_sources(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for folder in FOLDERS:
+    for folder in (*FOLDERS, "docs", "runners"):
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
     wanted = {
         f"{packaged}/{file.relative_to(source / folder)}"
@@ -21,12 +22,23 @@ def test_the_wheel_carries_every_file_and_works_away_from_the_sources(tmp_path):
         for file in (source / folder).rglob("*")
         if file.is_file()
     }
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source]
+    strays = {"tests/test_wheel.py", "runners/docker/.env"}
+    for name in strays:
+        (source / name).parent.mkdir(exist_ok=True)
+        (source / name).touch()
+
+    # Without --wheel, this makes the sdist, and the wheel from that.
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source]
     subprocess.run(build, check=True, capture_output=True)
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as sdist:
+        names = {name.partition("/")[2] for name in sdist.getnames()}
+    assert {"docs/commands.md", "runners/isolate.sh"} <= names
+    assert not strays & names
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert wanted <= set(wheel.namelist())
+        assert wanted == {name for name in wheel.namelist() if ".dist-info/" not in name}
+        assert any(name.endswith(".dist-info/licenses/LICENSE") for name in wheel.namelist())
         wheel.extractall(site)
 
     script = "from perfwatch.bundled import bundled; print(bundled('migrations'))"

@@ -2,6 +2,8 @@
 
 import importlib.util
 import re
+import shlex
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -44,6 +46,7 @@ KERNELS = re.compile(
     r"Gemm.*=(bf16|fp32), tokens=1, kernels=torch|\.RmsNorm.*=(8192|64),"
     r"|DenseDecode.*=(16x4096|2x512), backend=flash"
 )
+TORCH = "torch>=2.11"  # as in the extra `suites`
 GPU_HOUR_PRICE, CPU_HOUR_PRICE = 2.50, 0.10
 MONTHLY_TOKENS = 20e9
 EXTRA_SECONDS = 15  # for each comparison's undecided cases
@@ -184,9 +187,7 @@ def open_demo(
 ) -> Iterator[Demo]:
     """Checkouts and compiled kernels go into `scratch`, and stay out of the user's cache."""
     if importlib.util.find_spec("torch") is None:
-        raise PerfwatchError(
-            "the demo needs torch: install perfwatch with the extra `suites`, or run `make demo`"
-        )
+        raise PerfwatchError(f"the demo needs torch: {shlex.quote(sys.executable)} -m pip install '{TORCH}'")
     apart = settings.model_copy(update={"cache_dir": scratch / "cache"})
     with closing(Reuse(scratch)) as reuse:
         machine = replace(Machine.detect(inherited_variables()), reuse=reuse)

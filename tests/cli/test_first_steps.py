@@ -1,9 +1,13 @@
-"""init, doctor and demo."""
+"""--help, init, doctor and demo."""
 
 import itertools
 import json
 import re
+import subprocess
+import sys
+import tomllib
 from datetime import datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 from perfwatch.measure.progress import silent
@@ -11,6 +15,14 @@ from perfwatch.measure.trials import schedule
 from perfwatch.settings import Settings
 from perfwatch.tracking import demo, demo_commits, scratch
 from perfwatch.tracking.archive import open_archive
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "perfwatch", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "perfwatch.cli.serve" in imported
+    assert not imported & {"torch", "numpy", "scipy", "sqlalchemy", "fastapi", "uvicorn", "perfwatch.server"}
 
 
 def test_init_starts_a_suite_that_runs_and_overwrites_nothing(project):
@@ -34,6 +46,14 @@ def test_doctor_measures_noise_and_says_what_is_missing_or_broken(project):
     assert (found["suite"]["state"], found["storage"]["state"]) == ("broken", "ok")
     assert found["energy"]["detail"] == "unavailable: no GPU"
     assert "4 processes a side" in found["cpu noise"]["detail"]
+
+
+def test_without_torch_the_demo_says_what_to_install(perfwatch, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    ended = perfwatch("demo")
+    stated = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert ended.exit_code == 2
+    assert f"{sys.executable} -m pip install '{stated['optional-dependencies']['suites'][0]}'" in ended.stderr
 
 
 def test_each_commit_of_the_demo_edits_the_reference_code(tmp_path):
