@@ -20,11 +20,14 @@ lint: install
 	$(BIN)/lint-imports
 	npx --yes @biomejs/biome@2.6.11 lint --error-on-warnings web/static
 
+# The version is checked first, or torch would be downloaded into an environment that cannot hold perfwatch.
 $(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "perfwatch needs Python 3.11 or later. Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/demo.stamp: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet '$(TORCH)'
+	$(BIN)/pip install '$(TORCH)'
 	$(BIN)/pip install --quiet --editable '.[suites]'
 	touch $@
 
