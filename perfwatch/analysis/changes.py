@@ -1,4 +1,4 @@
-"""Steps in a history. docs/detection.md explains the method."""
+"""Steps in a history. docs/method.md explains the method."""
 
 import math
 from bisect import bisect_right

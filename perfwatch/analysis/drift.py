@@ -1,4 +1,4 @@
-"""Slow movement that no step explains. docs/detection.md explains the method."""
+"""Slow movement that no step explains. docs/method.md explains the method."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,5 +1,5 @@
 name: perfwatch
-description: Measures pushes, and compares each pull request with its base on the same GPU. See docs/action.md.
+description: Measures pushes, and compares each pull request with its base on the same GPU. See docs/github.md.
 
 inputs:
   server:

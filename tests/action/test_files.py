@@ -13,7 +13,7 @@ from tests.action.composite import ACTION, FOLDER
 from tests.fixtures.database import missing
 
 WORKFLOWS = sorted(path for path in FOLDER.glob("*.yml") if path.name != "action.yml")
-MANUAL = FOLDER.parents[1] / "docs" / "action.md"
+MANUAL = FOLDER.parents[1] / "docs" / "github.md"
 
 
 def lint(*command, folder):
@@ -57,6 +57,6 @@ def test_the_manual_has_the_ten_lines_and_every_input_and_output():
     assert len(minimal.splitlines()) <= 10
     assert minimal in manual
     for kind in ("inputs", "outputs"):
-        table = manual.partition(f"## {kind.title()}\n")[2].partition("\n## ")[0]
+        table = manual.partition(f"### {kind.title()}\n")[2].partition("\n#")[0]
         first_cells = "".join(re.findall(r"(?m)^\| (`[^|]+)\|", table))
         assert set(re.findall(r"`(.+?)`", first_cells)) == ACTION[kind].keys()

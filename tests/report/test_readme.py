@@ -1,4 +1,4 @@
-"""The README shows what perfwatch writes today, of comparisons that tests.benchmarks.gpu_action recorded."""
+"""The manual shows what perfwatch writes today, of comparisons that tests.benchmarks.gpu_action recorded."""
 
 import gzip
 import json
@@ -24,8 +24,8 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-@pytest.mark.parametrize("name", ["slow", "harmless"])
-def test_its_comments_are_those_of_the_recorded_comparisons(database, name):
+@pytest.mark.parametrize(("name", "page"), [("slow", "README.md"), ("harmless", "docs/github.md")])
+def test_its_comments_are_those_of_the_recorded_comparisons(database, name, page):
     recorded = json.loads(gzip.decompress((ROOT / "tests/recordings/h100_action.json.gz").read_bytes()))
     watched, comparison = Watched(database), Comparison.model_validate(recorded[name])
     watched.add(Run.model_validate(recorded["push"]))
@@ -43,4 +43,4 @@ def test_its_comments_are_those_of_the_recorded_comparisons(database, name):
         r"(?m)^<!--.*-->\n*", "", render(PullReport(number=pull.number, head=pull.head, parts=[part]))
     )
     quoted = "\n".join(f"> {line}".rstrip() for line in text.strip().splitlines())
-    assert quoted in (ROOT / "README.md").read_text(), quoted
+    assert quoted in (ROOT / page).read_text(), quoted

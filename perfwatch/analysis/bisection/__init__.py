@@ -1,4 +1,4 @@
-"""Finds the commit behind a change, one comparison at a time. docs/bisection.md explains the method.
+"""Finds the commit behind a change, one comparison at a time. docs/method.md explains the method.
 
 Nothing is kept between calls: each replays the search over the readings, up to the first that is missing.
 """
