@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from perfwatch.github.api import Api
 from perfwatch.github.client import GitHubError
 from perfwatch.github.resources import Comment
-from perfwatch.report.pull.sections import MARKER, Section, compose, sections_in
+from perfwatch.report.pull.markers import Section, sections_in
+from perfwatch.report.pull.sections import MARKER, compose
 
 MOST_ROUNDS = 20
 SHORTEST_PAUSE = 2.0  # longer than another job takes from its reading to its writing

@@ -12,7 +12,7 @@ from perfwatch.errors import PerfwatchError
 from perfwatch.measure.git import Revision
 from perfwatch.model.comparison import ComparisonWithRuns, PullRequest
 from perfwatch.model.pull import Part
-from perfwatch.report.terminal import comparison_lines
+from perfwatch.report.terminal.comparison import comparison_lines
 from perfwatch.tracking.archive import Archive
 from perfwatch.tracking.measuring.comparing import compare_revisions
 from perfwatch.tracking.measuring.scoping import scope_of

@@ -6,7 +6,7 @@ from perfwatch.git import GitError
 from perfwatch.model.run import ANCESTORS_RECORDED, Run
 from perfwatch.report.numbers import counted
 from perfwatch.report.pull import markdown
-from perfwatch.report.terminal import run_lines
+from perfwatch.report.terminal.run import run_lines
 from perfwatch.tracking.measuring.running import HistoryJob
 
 BRANCHES = "refs/heads/"

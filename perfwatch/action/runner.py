@@ -10,7 +10,7 @@ from typing import Literal
 from rich.text import Text
 
 from perfwatch.measure.progress import Step
-from perfwatch.report.terminal import plain
+from perfwatch.report.text import plain
 
 
 class Runner:

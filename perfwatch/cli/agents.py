@@ -16,7 +16,7 @@ def list_agents(
     if asking.hand_down(context, project, as_json):
         return
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.report.fleet import agent_lines
+        from perfwatch.report.terminal.fleet import agent_lines
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import agents
 

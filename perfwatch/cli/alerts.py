@@ -32,7 +32,7 @@ def list_alerts(
     if asking.hand_down(context, project, as_json):
         return
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.report.alert_lines import listing_lines
+        from perfwatch.report.terminal.alerts import listing_lines
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import alerts
 
@@ -53,7 +53,7 @@ def list_alerts(
 def show(number: Number, project: options.Project = None, as_json: options.Json = False) -> None:
     """Show an alert's changes, suspects, explanation and audit trail."""
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.report.alert_lines import detail_lines
+        from perfwatch.report.terminal.alerts import detail_lines
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import alerts
 
@@ -79,7 +79,7 @@ def triage(
     """Set an alert's state, owner, note or link. An empty value clears one."""
     with asking.about(project, as_json) as (archive, project):
         from perfwatch.model.alert import Triage
-        from perfwatch.report.alert_lines import listing_lines
+        from perfwatch.report.terminal.alerts import listing_lines
         from perfwatch.tracking.operations import alerts
 
         body = options.edit_from_flags(Triage, state=_state(state), owner=owner, note=note, link=link)
@@ -108,7 +108,7 @@ def suspicions(project: options.Project = None, as_json: options.Json = False) -
 def investigations(project: options.Project = None, as_json: options.Json = False) -> None:
     """Show which suspicions agents are testing, and what came of the others."""
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.report.fleet import investigation_lines
+        from perfwatch.report.terminal.fleet import investigation_lines
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import jobs
 

@@ -102,7 +102,7 @@ def show_lines(
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], if_empty: str) -> None:
-    from perfwatch.report.terminal import table_lines
+    from perfwatch.report.text import table_lines
 
     if rows := list(rows):
         output.show(table_lines(header, rows))

@@ -43,7 +43,7 @@ def bisect(
         from perfwatch.analysis.cost import COST_METRIC, with_cost
         from perfwatch.measure.git import Repository
         from perfwatch.model.bisection import Probe
-        from perfwatch.report.bisection import bisection_lines, probe_line
+        from perfwatch.report.terminal.bisection import bisection_lines, probe_line
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive
         from perfwatch.tracking.measuring.bisecting import LocalBisection, measure_probe, search_between

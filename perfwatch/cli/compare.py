@@ -64,7 +64,7 @@ def compare(
         from perfwatch.measure.git import Repository
         from perfwatch.report.pull.cases import Outcome, cases_of, slowed
         from perfwatch.report.pull.reproduce import pattern_for
-        from perfwatch.report.terminal import comparison_lines
+        from perfwatch.report.terminal.comparison import comparison_lines
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive
         from perfwatch.tracking.measuring.choices import Choices

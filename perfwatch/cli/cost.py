@@ -69,7 +69,7 @@ def cost(
 def _show_cases(
     archive: "Archive", project: str, history: bool, case: str, testbed: str, as_json: bool
 ) -> None:
-    from perfwatch.report.cost import cost_lines, history_lines
+    from perfwatch.report.terminal.cost import cost_lines, history_lines
     from perfwatch.tracking.archive import every
     from perfwatch.tracking.operations import costs
 
@@ -98,7 +98,7 @@ def _show_cheapest(
     archive: "Archive", project: str, slo: list[str], per: "Per", case: str, testbed: str, as_json: bool
 ) -> None:
     from perfwatch.model.cost import OBJECTIVE, Cheapest
-    from perfwatch.report.cost import cheapest_lines
+    from perfwatch.report.terminal.cost import cheapest_lines
     from perfwatch.tracking.archive import every
     from perfwatch.tracking.operations import costs
 

@@ -56,14 +56,14 @@ def demo(
 
 
 def _show_title(title: str) -> None:
-    from perfwatch.report.terminal import plain
+    from perfwatch.report.text import plain
 
     output.show([plain(f"\n{title}\n", "bold underline")])
 
 
 def _show_history(opened: "Demo") -> None:
     from perfwatch.report.numbers import number
-    from perfwatch.report.terminal import table_lines
+    from perfwatch.report.text import table_lines
     from perfwatch.tracking.measuring.lining_up import UnmeasuredError
 
     output.tell(f"Measuring decoding at {len(opened.history)} commits, which take turns.")
@@ -84,7 +84,7 @@ def _show_history(opened: "Demo") -> None:
 
 
 def _show_comparisons(opened: "Demo") -> None:
-    from perfwatch.report.terminal import comparison_lines
+    from perfwatch.report.terminal.comparison import comparison_lines
     from perfwatch.tracking.demo import STORIES
 
     for number, (change, story) in enumerate(STORIES, 1):
@@ -96,8 +96,8 @@ def _show_comparisons(opened: "Demo") -> None:
 
 
 def _show_alerts(opened: "Demo") -> None:
-    from perfwatch.report.alert_lines import listing_lines
-    from perfwatch.report.terminal import plain
+    from perfwatch.report.terminal.alerts import listing_lines
+    from perfwatch.report.text import plain
     from perfwatch.tracking.demo import MONTHLY_TOKENS
 
     alerts = opened.find_alerts()

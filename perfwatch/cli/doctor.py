@@ -14,7 +14,7 @@ def doctor(as_json: options.Json = False) -> None:
     Exits with 2 if something would stop perfwatch from working.
     """
     with output.reporting_errors(as_json):
-        from perfwatch.report.terminal import plain
+        from perfwatch.report.text import plain
         from perfwatch.settings import Settings
         from perfwatch.tracking.checkup import check_up
 

@@ -54,7 +54,7 @@ def explain(
             return
 
         from perfwatch.measure.git import Repository
-        from perfwatch.report.explanation_lines import explanation_lines
+        from perfwatch.report.terminal.explanation import explanation_lines
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive
         from perfwatch.tracking.explanations.revisions import explain_revisions
@@ -89,7 +89,7 @@ def _are_files(base: str, head: str | None) -> bool:
 
 
 def _explain_files(base: str, head: str | None, as_json: bool) -> None:
-    from perfwatch.report.explanation_lines import case_lines
+    from perfwatch.report.terminal.explanation import case_lines
     from perfwatch.tracking.explanations.files import explain_files
 
     if head is None:

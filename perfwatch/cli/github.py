@@ -61,7 +61,7 @@ def link(
 def show(project: options.Project = None, as_json: options.Json = False) -> None:
     """Show the link, when GitHub was last heard from, and what is going wrong."""
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.report.github import link_lines
+        from perfwatch.report.terminal.github import link_lines
         from perfwatch.tracking.operations.pulls import get_link
 
         found = archive.call(project, get_link)

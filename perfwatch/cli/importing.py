@@ -58,7 +58,7 @@ def import_runs(
     """
     with output.reporting_errors(as_json):
         from perfwatch.formats.draft import Given
-        from perfwatch.report.imports import error_lines, summary_lines
+        from perfwatch.report.terminal.imports import error_lines, summary_lines
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive
         from perfwatch.tracking.importing.importer import Importer

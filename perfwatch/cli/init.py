@@ -7,7 +7,7 @@ def init() -> None:
     """Start a suite and a settings file in this repository. Nothing is overwritten."""
     with output.reporting_errors():
         from perfwatch.measure.git import Repository
-        from perfwatch.report.terminal import plain
+        from perfwatch.report.text import plain
         from perfwatch.tracking.starter import start_suite
 
         lines = start_suite(Repository.containing(Path.cwd()).root)

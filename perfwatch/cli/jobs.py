@@ -33,7 +33,7 @@ def list_jobs(
         from typing import cast
 
         from perfwatch.model.job import JobState
-        from perfwatch.report.fleet import JOB_COLUMNS, job_cells, queue_lines
+        from perfwatch.report.terminal.fleet import JOB_COLUMNS, job_cells, queue_lines
         from perfwatch.tracking.operations import jobs
 
         wanted = cast(JobState | None, state and state.lower())  # the call checks it
@@ -51,9 +51,9 @@ def list_jobs(
 def show(number: Number, project: options.Project = None, as_json: options.Json = False) -> None:
     """Show a job's attempts and their logs, and a comparison's verdicts or a profile's findings."""
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.report.explanation_lines import explanation_lines
-        from perfwatch.report.fleet import attempt_lines
-        from perfwatch.report.terminal import comparison_lines
+        from perfwatch.report.terminal.comparison import comparison_lines
+        from perfwatch.report.terminal.explanation import explanation_lines
+        from perfwatch.report.terminal.fleet import attempt_lines
         from perfwatch.tracking.operations import jobs
 
         job = archive.call(project, jobs.get_attempts, number)
@@ -119,7 +119,7 @@ def usage(
 ) -> None:
     """Show the GPU time, energy and money that measuring took."""
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.report.fleet import usage_lines
+        from perfwatch.report.terminal.fleet import usage_lines
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import jobs
 
@@ -143,7 +143,7 @@ def _sha(name: str) -> str:
 
 
 def _show(job: "Job", as_json: bool) -> None:
-    from perfwatch.report.fleet import JOB_COLUMNS, job_cells
+    from perfwatch.report.terminal.fleet import JOB_COLUMNS, job_cells
 
     if as_json:
         asking.show_as_json(job)

@@ -51,7 +51,7 @@ def show(lines: Iterable[Text]) -> None:
 
 def tell(message: str, style: str = "") -> None:
     """For progress and problems, which stay out of stdout."""
-    from perfwatch.report.terminal import plain
+    from perfwatch.report.text import plain
 
     stderr.print(plain(message, style))
 
@@ -100,7 +100,7 @@ def showing_progress() -> Iterator["Progress"]:
     from rich.table import Column
 
     from perfwatch.report.numbers import duration
-    from perfwatch.report.terminal import plain
+    from perfwatch.report.text import plain
 
     def time_left(step: "Step", since: float = 0) -> str:
         if step.seconds_left is None:

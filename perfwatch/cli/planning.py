@@ -20,7 +20,7 @@ def show(
     as_json: bool,
     foresee: "Callable[[Forecaster], Forecast]",
 ) -> None:
-    from perfwatch.report.forecast import forecast_lines
+    from perfwatch.report.terminal.forecast import forecast_lines
     from perfwatch.tracking.measuring.forecasting import Forecaster
 
     with output.showing_progress() as job.progress:

@@ -56,7 +56,7 @@ def list_projects(as_json: options.Json = False) -> None:
 def show(name: Named = None, project: options.Project = None, as_json: options.Json = False) -> None:
     """Show a project's settings and branches."""
     with asking.about(name or project, as_json) as (archive, project):
-        from perfwatch.report.history import project_lines
+        from perfwatch.report.terminal.history import project_lines
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import projects, series
 
@@ -128,7 +128,7 @@ def change(
     """Change a project's settings. An empty value clears one."""
     with asking.about(name or project, as_json) as (archive, project):
         from perfwatch.model.project import ProjectSettings
-        from perfwatch.report.history import project_lines
+        from perfwatch.report.terminal.history import project_lines
         from perfwatch.tracking.operations import projects
 
         body = options.edit_from_flags(

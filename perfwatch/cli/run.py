@@ -100,7 +100,8 @@ def run(
 
 def _show(measured: "Measured", price: float | None) -> None:
     from perfwatch.report.numbers import counted
-    from perfwatch.report.terminal import plain, run_lines
+    from perfwatch.report.terminal.run import run_lines
+    from perfwatch.report.text import plain
 
     revision, run = measured.revision, measured.run
     parts = [revision.short]

@@ -26,7 +26,7 @@ def list_series(
     if asking.hand_down(context, project, as_json):
         return
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.report.history import SERIES_COLUMNS, series_cells
+        from perfwatch.report.terminal.history import SERIES_COLUMNS, series_cells
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import series
 
@@ -47,7 +47,7 @@ def show(
 ) -> None:
     """Show a series commit by commit, with its changes, gaps and changes of environment."""
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.report.history import point_lines
+        from perfwatch.report.terminal.history import point_lines
         from perfwatch.tracking.archive import every
         from perfwatch.tracking.operations import series
 

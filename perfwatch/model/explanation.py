@@ -1,12 +1,14 @@
 """An explanation: where the time of some cases went on two revisions, and why it changed."""
 
+from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from perfwatch.model.comparison import ID_PATTERN, ComparedRevision
 from perfwatch.model.fields import Count, Document, Moment, Name, Params, Text, case_name
 from perfwatch.model.run import Role, Testbed
+from perfwatch.model.series import CaseName
 from perfwatch.model.verdict import Verdict
 
 MOST_CASES = 100
@@ -237,3 +239,19 @@ class ExplanationWithTraces(Document):
         if any(trace.case >= len(self.explanation.cases) for trace in self.traces):
             raise ValueError("traces: one is of a case that the explanation does not have")
         return self
+
+
+class ExplanationSummary(BaseModel):
+    id: str
+    project: str
+    created_at: datetime
+    base: ComparedRevision
+    head: ComparedRevision
+    testbed: Testbed
+    cases: list[CaseName]
+
+
+class HeldTrace(BaseModel):
+    case: int = Field(description="Its position among the explanation's cases.")
+    side: Role
+    size: int = Field(description="In bytes.")

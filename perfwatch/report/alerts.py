@@ -8,7 +8,7 @@ from perfwatch.model.fields import storable
 from perfwatch.model.series import EnvironmentChange
 from perfwatch.model.verdict import Verdict
 from perfwatch.report import numbers
-from perfwatch.report.terminal import plain
+from perfwatch.report.text import plain
 from perfwatch.report.view import RESTATED
 
 MOST_PHRASES = 4

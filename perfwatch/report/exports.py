@@ -1,7 +1,5 @@
 """Results to take away: a comparison as Markdown or CSV, and history as CSV."""
 
-import csv
-import io
 from collections.abc import Sequence
 
 from perfwatch.model.comparison import Comparison, Row
@@ -9,7 +7,7 @@ from perfwatch.model.run import Result, Run
 from perfwatch.report import numbers, view
 from perfwatch.report.pull import markdown
 from perfwatch.report.pull.facts import differences
-from perfwatch.report.spreadsheet import BYTE_ORDER_MARK, inert, inert_json
+from perfwatch.report.spreadsheet import BYTE_ORDER_MARK, csv_text, inert, inert_json
 
 MARKDOWN_ROOM = 60_000  # bytes; a comment on GitHub holds 65,536
 HISTORY_HEADER = (
@@ -17,20 +15,9 @@ HISTORY_HEADER = (
     + "commit,date,branch,testbed,benchmark,params,metric,value,unit,better,gating,status,reason,"
     + "version,method,gpus\n"
 )
-_CSV_COLUMNS = (
-    *(
-        "case",
-        "metric",
-        "unit",
-        "verdict",
-        "gating",
-        "base",
-        "head",
-        "change",
-        "interval_low",
-        "interval_high",
-    ),
-    *("detectable", "reason", "testbed", "base_commit", "head_commit", "interleaved"),
+_COMPARISON_HEADER = (
+    "case,metric,unit,verdict,gating,base,head,change,interval_low,interval_high,detectable,reason,"
+    "testbed,base_commit,head_commit,interleaved\n"
 )
 _MARKDOWN_COLUMNS = (
     {"Case": ":--", "Metric": ":--"}
@@ -41,11 +28,8 @@ _MARKDOWN_COLUMNS = (
 
 def as_csv(comparison: Comparison, cases: Sequence[list[Row]], interleaved: bool) -> str:
     """In base units, with changes as shares. What is unavailable is an empty cell."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_CSV_COLUMNS)
     whole = comparison.base.sha, comparison.head.sha, interleaved
-    writer.writerows(
+    return _COMPARISON_HEADER + csv_text(
         (
             *map(inert, (row.case, row.metric, row.unit or "")),
             *(row.verdict.value, row.gating, row.base, row.head, row.change),
@@ -56,7 +40,6 @@ def as_csv(comparison: Comparison, cases: Sequence[list[Row]], interleaved: bool
         for rows in cases
         for row in rows
     )
-    return text.getvalue()
 
 
 def history_rows(run: Run) -> str:
@@ -65,8 +48,7 @@ def history_rows(run: Run) -> str:
     whole = run.commit.sha, moment and moment.isoformat(), inert(run.commit.branch or "")
     testbeds = {gpus: run.testbed.using(gpus) for gpus in {result.gpus for result in run.results}}
     counts = {gpus: t.count if t.accelerator or t.count > 1 else None for gpus, t in testbeds.items()}
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
+    return csv_text(
         (
             *(*whole, inert(testbeds[result.gpus].label)),
             *(inert(result.benchmark), inert_json(result.params) if result.params else None),
@@ -76,7 +58,6 @@ def history_rows(run: Run) -> str:
         )
         for result in run.results
     )
-    return text.getvalue()
 
 
 def _gating(result: Result) -> bool | None:

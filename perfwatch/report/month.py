@@ -1,15 +1,13 @@
 """The month's figure as Markdown and as CSV. Users' names stay text in both."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from perfwatch.model.cost import MonthlyCost
 from perfwatch.report import numbers
 from perfwatch.report.cost import money, terms, volume
-from perfwatch.report.spreadsheet import inert
-from perfwatch.report.terminal import plain
+from perfwatch.report.spreadsheet import csv_text, inert
+from perfwatch.report.text import one_line
 
 _COLUMNS = (
     *("project", "month", "modelled_usd", "previous_month", "previous_modelled_usd"),
@@ -79,13 +77,9 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str
         yield f"| {' | '.join(row)} |"
 
 
-def _one_line(text: str) -> str:
-    return plain(text.replace("\n", " ")).plain
-
-
 def _escaped(text: str) -> str:
     """GitHub finds mentions and links after it undoes escapes, so a word joiner breaks those."""
-    return _LINKED.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", _one_line(text)))
+    return _LINKED.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", one_line(text).plain))
 
 
 def as_csv(cost: MonthlyCost) -> str:
@@ -99,9 +93,7 @@ def as_csv(cost: MonthlyCost) -> str:
         *map(_decimal, (cost.previous_dollars, *parts, cost.kwh)),
         *map(inert, (cost.reason or "", " ".join([*cost.assumptions, *served, *priced]))),
     )
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_COLUMNS, row])
-    return text.getvalue().removesuffix("\n")
+    return csv_text([_COLUMNS, row]).removesuffix("\n")
 
 
 def _decimal(value: float | None) -> str:

@@ -1,12 +1,20 @@
-"""Users' text in a CSV file."""
+"""CSV files, and users' text in them."""
 
+import csv
+import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from perfwatch.report.terminal import one_line
+from perfwatch.report.text import one_line
 
 BYTE_ORDER_MARK = "\ufeff"  # without it, Excel reads UTF-8 in the machine's own code page
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def inert(text: str) -> str:

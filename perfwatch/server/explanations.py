@@ -6,9 +6,14 @@ from fastapi import APIRouter, Path, Query, Response
 
 from perfwatch.errors import ForbiddenError
 from perfwatch.model.comparison import ID_PATTERN
-from perfwatch.model.explanation import MOST_CASES, Explanation, ExplanationWithTraces
+from perfwatch.model.explanation import (
+    MOST_CASES,
+    Explanation,
+    ExplanationSummary,
+    ExplanationWithTraces,
+    HeldTrace,
+)
 from perfwatch.model.fields import Name, Offset, Sha
-from perfwatch.model.profiles import ExplanationSummary, HeldTrace
 from perfwatch.model.run import Receipt, Role
 from perfwatch.server.access import TOKEN_IS_OPTIONAL, Caller, Store, Who
 from perfwatch.server.bodies import UPLOAD_ANSWERS, Upload, documented

@@ -15,7 +15,7 @@ from perfwatch.model.fields import Name, Sha
 from perfwatch.model.imports import ImportSummary
 from perfwatch.model.run import LARGEST_DOCUMENT
 from perfwatch.model.units import Better
-from perfwatch.report.imports import error_lines
+from perfwatch.report.terminal.imports import error_lines
 from perfwatch.server.access import Store, Who
 from perfwatch.server.bodies import read_bytes
 from perfwatch.server.problems import problems

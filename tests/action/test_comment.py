@@ -10,7 +10,8 @@ from perfwatch.github.api import Api
 from perfwatch.github.client import Connection
 from perfwatch.github.credentials import Token
 from perfwatch.model.pull import Part, Profile, PullReport
-from perfwatch.report.pull.sections import MARKER, sections_in, sections_of
+from perfwatch.report.pull.markers import sections_in
+from perfwatch.report.pull.sections import MARKER, sections_of
 from tests.fixtures.explanations import explained_case
 from tests.fixtures.github import ACTIONS_BOT, AUTHOR
 

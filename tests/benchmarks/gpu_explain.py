@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from perfwatch.model.explanation import Explanation
-from perfwatch.report.explanation_lines import explanation_lines
 from perfwatch.report.numbers import percent
+from perfwatch.report.terminal.explanation import explanation_lines
 from perfwatch.tracking.demo_commits import HARMLESS, Edit, reference_files
 from tests.benchmarks import explain_recorder
 from tests.benchmarks.scratch import DECODING, selecting, workspace

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from perfwatch.model.explanation import Explanation
-from perfwatch.report.explanation_lines import explanation_lines
+from perfwatch.report.terminal.explanation import explanation_lines
 from perfwatch.settings import Settings
 from perfwatch.tracking.archive import open_archive
 from perfwatch.tracking.explanations import revisions as explaining

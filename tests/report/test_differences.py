@@ -7,7 +7,7 @@ import pytest
 from perfwatch.report.differences import flags_of
 from perfwatch.report.exports import as_markdown
 from perfwatch.report.pull.comment import render
-from perfwatch.report.terminal import comparison_lines
+from perfwatch.report.terminal.comparison import comparison_lines
 from tests.fixtures.documents import comparison, row
 from tests.fixtures.pull_reports import part, report, slower, visible
 

@@ -5,7 +5,8 @@ from typing import get_args
 import pytest
 
 from perfwatch.model.pull import Part, Standing
-from perfwatch.report.pull.comment import MARKER, render, title
+from perfwatch.report.pull.comment import render, title
+from perfwatch.report.pull.sections import MARKER
 from tests.fixtures.documents import row, sha, unmeasured_row
 from tests.fixtures.pull_reports import (
     BASE,

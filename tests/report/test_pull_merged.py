@@ -2,8 +2,8 @@ from itertools import permutations
 
 import pytest
 
-from perfwatch.report.pull.comment import MARKER
 from perfwatch.report.pull.merged import alert_marker, render_alert, render_retraction
+from perfwatch.report.pull.sections import MARKER
 from tests.fixtures.pull_reports import BASE, HEAD, alert, finding, visible
 
 FOUND = "the regression found after this was merged"

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from perfwatch.model.pull import Acceptance, Part
 from perfwatch.report.pull import markdown
 from perfwatch.report.pull.comment import render, title
+from perfwatch.report.pull.markers import sections_in
 from perfwatch.report.pull.merged import render_alert
-from perfwatch.report.pull.sections import MOST_BYTES, compose, sections_in
+from perfwatch.report.pull.sections import MOST_BYTES, compose
 from tests.fixtures.documents import unmeasured_row
 from tests.fixtures.explanations import explained_case
 from tests.fixtures.pull_reports import (

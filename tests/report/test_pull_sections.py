@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfwatch.model.pull import Standing
-from perfwatch.report.pull.sections import MARKER, Section, compose, sections_in, sections_of
+from perfwatch.report.pull.markers import Section, sections_in
+from perfwatch.report.pull.sections import MARKER, compose, sections_of
 from tests.fixtures.documents import row
 from tests.fixtures.pull_reports import failing, part, report, slower, standing_as, visible_lines
 from tests.report.test_pull_safety import assert_inert

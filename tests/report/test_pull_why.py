@@ -3,7 +3,8 @@
 import pytest
 
 from perfwatch.report.pull.comment import render
-from perfwatch.report.pull.sections import compose, sections_in, sections_of
+from perfwatch.report.pull.markers import sections_in
+from perfwatch.report.pull.sections import compose, sections_of
 from tests.fixtures.documents import row
 from tests.fixtures.pull_reports import URL, part, profiled, report, slower, visible, visible_lines
 from tests.report.test_pull_safety import assert_inert

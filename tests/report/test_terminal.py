@@ -4,7 +4,9 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from perfwatch.report.terminal import comparison_lines, plain, run_lines
+from perfwatch.report.terminal.comparison import comparison_lines
+from perfwatch.report.terminal.run import run_lines
+from perfwatch.report.text import plain
 from tests.fixtures.documents import comparison, result, row, run, sha, unmeasured_row
 
 HOSTILE = "[red]a[/blue] :smile: \x1b]0;title\x07\x1b[2J\x9b1m\r\u202e\nNo regression found"

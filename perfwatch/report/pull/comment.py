@@ -3,9 +3,7 @@
 from perfwatch.model.pull import PullReport
 from perfwatch.report.pull.headline import title_of
 from perfwatch.report.pull.markdown import one_line
-from perfwatch.report.pull.sections import MARKER, compose, sections_of
-
-__all__ = ["MARKER", "render", "title"]
+from perfwatch.report.pull.sections import compose, sections_of
 
 LONGEST_TITLE = 140  # of a commit status's description
 

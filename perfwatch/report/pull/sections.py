@@ -9,9 +9,7 @@ from perfwatch.report import numbers
 from perfwatch.report.pull import headline, markdown
 from perfwatch.report.pull.body import body_of
 from perfwatch.report.pull.cases import Outcome, cases_of, having
-from perfwatch.report.pull.markers import Section, section_name, sections_in, written
-
-__all__ = ["MARKER", "MOST_BYTES", "Section", "compose", "section_name", "sections_in", "sections_of"]
+from perfwatch.report.pull.markers import Section, written
 
 MARKER = "<!-- perfwatch:comment -->"
 MOST_BYTES = 60_000  # GitHub refuses more than 65,536 characters

@@ -16,10 +16,10 @@ from perfwatch.server.dashboard.desk import AtDesk, Desk, Submitted
 from perfwatch.server.dashboard.inputs import Paged, Typed, parsed
 from perfwatch.store import alerts, investigations
 from perfwatch.store.alerts import AlertFilter
+from perfwatch.tracking.alert_views import AlertViews
 from perfwatch.tracking.browsing import causes, evidence
 from perfwatch.tracking.browsing.overview import UNRESOLVED, alerts_page
 from perfwatch.tracking.operations import alerts as operations
-from perfwatch.tracking.showing import AlertViews
 
 PAGE_SIZE = 25
 CASES_OF_A_COMPARISON = 3

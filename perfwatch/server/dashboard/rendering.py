@@ -18,7 +18,7 @@ from perfwatch.bundled import bundled
 from perfwatch.model.alert import Alert
 from perfwatch.report import alerts, cost, drawing, explanation, fleet, numbers, view
 from perfwatch.report.pull.reproduce import pattern_for
-from perfwatch.report.terminal import plain
+from perfwatch.report.text import plain
 from perfwatch.server.dashboard import addresses, assets
 from perfwatch.tracking.browsing.causes import worst_first
 

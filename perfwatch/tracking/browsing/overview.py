@@ -11,6 +11,7 @@ from perfwatch.store.alerts import AlertFilter
 from perfwatch.store.analyses import has_health, standings_of
 from perfwatch.store.findings import Filed
 from perfwatch.store.history import SeriesRow
+from perfwatch.tracking.alert_views import AlertViews
 from perfwatch.tracking.browsing.metrics import energy_of, throughput_of
 from perfwatch.tracking.browsing.places import recent
 from perfwatch.tracking.browsing.trends import Trend, trends_of
@@ -18,7 +19,6 @@ from perfwatch.tracking.cost.cases import serving_cases
 from perfwatch.tracking.cost.meter import metered
 from perfwatch.tracking.cost.price_book import today
 from perfwatch.tracking.operations.operation import Visit
-from perfwatch.tracking.showing import AlertViews
 from perfwatch.tracking.timeline import Track, TrackedCase
 
 MOST_SHOWN = 6

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.trials.records import CaseRecord
+from perfwatch.report.numbers import first_few
 
 CASES_NAMED = 3
 # For each kind of contention in a trial's telemetry: the share from which it is heavy, and what it means.
@@ -50,6 +51,4 @@ def _typical(record: CaseRecord, kind: str) -> float:
 
 
 def _listed(names: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = len(distinct) - CASES_NAMED
-    return ", ".join(distinct[:CASES_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return first_few(list(dict.fromkeys(names)), CASES_NAMED)

@@ -12,6 +12,7 @@ from perfwatch.model.comparison import MOST_DIFFERENCES, ComparisonWithRuns, Dif
 from perfwatch.model.fields import LONGEST_NAME, storable
 from perfwatch.model.redacting import Redactor
 from perfwatch.model.run import Role
+from perfwatch.report.numbers import first_few
 
 NATIVE_SOURCES = [
     *(f"*.{suffix}" for suffix in ("c", "cc", "cpp", "cxx", "cu", "hip", "rs", "pyx", "cmake")),
@@ -113,8 +114,7 @@ def blind_spots(checkouts: Mapping[Role, Checkout], cases: Sequence[Case]) -> It
         return
     base, head = checkouts["base"], checkouts["head"]
     if unbuilt := _undeclared_edits(base, head):
-        more = f" and {len(unbuilt) - 1:,} more" if unbuilt[1:] else ""
-        yield f"Changed, but not among build_inputs, so not built: {unbuilt[0]}{more}."
+        yield f"Changed, but not among build_inputs, so not built: {first_few(unbuilt, 1)}."
     if unvaried := _unvaried(base, head):
         yield f"The same on both sides, so not varied: {', '.join(unvaried)}."
     if _is_prebuilt(base) != _is_prebuilt(head):

@@ -4,8 +4,8 @@ from perfwatch.model.alert import Alert, AlertDetail, BulkTriage, Event, Finding
 from perfwatch.model.fields import Id, Limit, Offset, Page, page_of
 from perfwatch.store import alerts, explanations, jobs
 from perfwatch.store.findings import worst_first
+from perfwatch.tracking.alert_views import AlertViews
 from perfwatch.tracking.operations.operation import Visit, operation
-from perfwatch.tracking.showing import AlertViews
 
 
 @operation("GET", "alerts", "read")

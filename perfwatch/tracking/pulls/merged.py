@@ -13,8 +13,8 @@ from perfwatch.store.findings import worst_first
 from perfwatch.store.interning import digest_of
 from perfwatch.store.links import StoredLink
 from perfwatch.store.pulls import Trace
+from perfwatch.tracking.alert_views import AlertViews
 from perfwatch.tracking.pulls.rounds import Rounds
-from perfwatch.tracking.showing import AlertViews
 
 OLDEST_COMMIT = timedelta(days=30)  # before the link; an imported history must not use up the rate limit
 _UNRESOLVED = ("open", "acknowledged")

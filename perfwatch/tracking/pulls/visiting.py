@@ -15,8 +15,9 @@ from perfwatch.github.client import GitHubError
 from perfwatch.github.resources import Conclusion
 from perfwatch.model.github import Posted, Round
 from perfwatch.model.pull import PullReport, Standing
-from perfwatch.report.pull.comment import MARKER, render, title
+from perfwatch.report.pull.comment import render, title
 from perfwatch.report.pull.merged import alert_marker
+from perfwatch.report.pull.sections import MARKER
 from perfwatch.store import links, pulls
 from perfwatch.store.database import Connection, Database
 from perfwatch.store.links import StoredLink

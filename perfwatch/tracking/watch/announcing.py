@@ -10,7 +10,7 @@ from perfwatch.store import alerts, outbox
 from perfwatch.store.alerts import StoredAlert
 from perfwatch.store.database import Connection
 from perfwatch.store.projects import StoredProject
-from perfwatch.tracking.showing import AlertViews
+from perfwatch.tracking.alert_views import AlertViews
 from perfwatch.tracking.watch.grouping import Group
 from perfwatch.tracking.watch.reconciling import Filed
 

@@ -8,7 +8,7 @@ import pytest
 from perfwatch.analysis.explaining.timeline import IDLE, profile_of
 from perfwatch.bench.workers.profiling import CALL_RANGE, SAMPLE_RANGE
 from perfwatch.formats.kineto import read_calls
-from perfwatch.report.explanation_lines import case_lines
+from perfwatch.report.terminal.explanation import case_lines
 from tests.benchmarks.gpu_explain import EDITS
 from tests.fixtures import recorded_explanations as recorded
 

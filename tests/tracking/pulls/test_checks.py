@@ -3,7 +3,7 @@
 import pytest
 
 from perfwatch.model.comparison import RAN_ON_BASE, PullRequest
-from perfwatch.report.pull.comment import MARKER
+from perfwatch.report.pull.sections import MARKER
 from perfwatch.tracking.operations import jobs
 from tests.fixtures.bot import PUBLIC_URL
 from tests.fixtures.documents import H100, row, unmeasured_row

@@ -6,7 +6,8 @@ from rich.text import Text
 
 from perfwatch.model.explanation import CaseExplanation, Explanation, Roofline
 from perfwatch.report import explanation as words
-from perfwatch.report.terminal import heading_lines, one_line
+from perfwatch.report.terminal.comparison import heading_lines
+from perfwatch.report.text import one_line
 
 WIDEST_NAME = 56
 

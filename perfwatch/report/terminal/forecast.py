@@ -7,7 +7,7 @@ from rich.text import Text
 from perfwatch.model.forecast import Forecast, Outlay
 from perfwatch.report import numbers
 from perfwatch.report.cost import money
-from perfwatch.report.terminal import one_line, plain, table_lines
+from perfwatch.report.text import one_line, plain, table_lines
 
 CASES_NAMED = 3
 _HEADER = ("time", "GPU-minutes", "cost", "GPUs", "commits", "case")

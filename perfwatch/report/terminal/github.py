@@ -6,7 +6,7 @@ from datetime import datetime
 from rich.text import Text
 
 from perfwatch.model.github import LinkState
-from perfwatch.report.terminal import one_line
+from perfwatch.report.text import one_line
 
 
 def link_lines(project: str, link: LinkState) -> Iterator[Text]:

@@ -13,8 +13,8 @@ from perfwatch.report.alerts import (
     describe_proof,
     headline,
 )
-from perfwatch.report.profile_lines import profile_lines
-from perfwatch.report.terminal import one_line, table_lines
+from perfwatch.report.terminal.profiles import profile_lines
+from perfwatch.report.text import one_line, table_lines
 
 
 def listing_lines(alerts: Sequence[Alert]) -> Iterator[Text]:

@@ -9,7 +9,7 @@ from perfwatch.model.project import Project
 from perfwatch.model.series import Branch, HistoryPoint, Series, Standing
 from perfwatch.report import numbers
 from perfwatch.report.alerts import describe_environment, trade_off
-from perfwatch.report.terminal import one_line, table_lines
+from perfwatch.report.text import one_line, table_lines
 
 
 def project_lines(project: Project, branches: Sequence[Branch]) -> Iterator[Text]:

@@ -8,7 +8,7 @@ from perfwatch.model.explanation import CaseExplanation, Explanation
 from perfwatch.model.fields import CaseKey, case_key
 from perfwatch.report import numbers
 from perfwatch.report.explanation import advice, conclusion, timing
-from perfwatch.report.terminal import one_line
+from perfwatch.report.text import one_line
 
 MOST_CASES_SHOWN = 5  # of one explanation
 MOST_EVIDENCE_SHOWN = 3

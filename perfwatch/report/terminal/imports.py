@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from perfwatch.model.imports import ImportSummary
-from perfwatch.report.numbers import counted
+from perfwatch.report.numbers import counted, first_few
 
 MOST_ERRORS_SHOWN = 20
 MOST_FILES_NAMED = 5
@@ -26,9 +26,7 @@ def summary_lines(summary: ImportSummary, is_dry_run: bool) -> Iterator[str]:
     for what, count in summary.left_out.items():
         yield f"Left out: {what} ({count:,})."
     if summary.unknown:
-        more = len(summary.unknown) - MOST_FILES_NAMED
-        named = ", ".join(summary.unknown[:MOST_FILES_NAMED]) + f" and {more:,} more" * (more > 0)
-        yield f"Left out, as in no known format: {named}."
+        yield f"Left out, as in no known format: {first_few(summary.unknown, MOST_FILES_NAMED)}."
     yield from summary.notes
     if summary.runs and not is_dry_run:
         known = summary.runs - summary.created

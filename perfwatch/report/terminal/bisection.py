@@ -10,7 +10,8 @@ from perfwatch.model.fields import case_name
 from perfwatch.model.verdict import Verdict
 from perfwatch.report import numbers
 from perfwatch.report.alerts import describe_share
-from perfwatch.report.terminal import comparison_lines, one_line, plain
+from perfwatch.report.terminal.comparison import comparison_lines
+from perfwatch.report.text import one_line, plain
 
 SUSPECTS_LISTED = 10
 _DECISIONS = {"between": "part of the change", "unknown": "not sure"}
