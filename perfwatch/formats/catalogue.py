@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import ValidationError
 
-from perfwatch.errors import InvalidError, describe_problems
+from perfwatch.errors import InvalidError, describe_invalid
 from perfwatch.formats.draft import Draft, Format
 from perfwatch.formats.source import Source
 from perfwatch.formats.tools import (
@@ -73,4 +73,4 @@ def drafts_of(source: Source, its_format: Format) -> Iterator[Draft]:
     try:
         yield from filter(len, its_format.read(source))
     except ValidationError as error:
-        raise InvalidError(f"as {its_format.name}: {describe_problems(error.errors())}") from None
+        raise InvalidError(f"as {its_format.name}: {describe_invalid(error)}") from None

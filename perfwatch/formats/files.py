@@ -1,5 +1,6 @@
 """Finds the files to import in folders and ZIP archives."""
 
+import math
 import tempfile
 import zipfile
 import zlib
@@ -16,6 +17,8 @@ LOOSE_SUFFIXES = (".js", ".txt", ".log")  # most such files hold no results
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", *LOOSE_SUFFIXES)
 MOST_ARCHIVED_FILES = 20_000
 UNPACKED_PER_LARGEST_FILE = 16
+MOST_COMPRESSION = 200  # results shrink some 5 to 30 times, and one repeated byte 1,000 times
+SMALL_WHEN_UNPACKED = 2**23
 _ZIP_START = b"PK\x03\x04"
 
 
@@ -25,6 +28,7 @@ class Folder:
 
     root: Path
     largest_file: int = LARGEST_FILE
+    most_results: float = math.inf  # of one file
     # Each of a thousand asv files asks for the same description and the same listing.
     _neighbour: Callable[[Path], Source | None] = field(init=False)
     _names: Callable[[Path], frozenset[str]] = field(init=False)
@@ -39,6 +43,7 @@ class Folder:
             self._read(path),
             neighbour=lambda relative: self._neighbour(folder / relative),
             name=path.name,
+            most_results=self.most_results,
             names_beside=lambda: self._names(folder),
         )
 
@@ -65,19 +70,21 @@ class File:
 
 
 @contextmanager
-def files_at(path: Path, label: str, root: Path, largest_file: int = LARGEST_FILE) -> Iterator[list[File]]:
+def files_at(
+    path: Path, label: str, root: Path, largest_file: int = LARGEST_FILE, most_results: float = math.inf
+) -> Iterator[list[File]]:
     """Itself, or what it holds. They may refer to other files under `root`."""
     if path.is_dir():
-        yield _searched(path, label, Folder(root, largest_file))
+        yield _searched(path, label, Folder(root, largest_file, most_results))
         return
     with path.open("rb") as start:
         is_archive = start.read(len(_ZIP_START)) == _ZIP_START
     if not is_archive:
-        yield [File(label, path, Folder(root, largest_file), was_named=True)]
+        yield [File(label, path, Folder(root, largest_file, most_results), was_named=True)]
         return
     with tempfile.TemporaryDirectory() as unpacked:
         _unpack(path, Path(unpacked), largest_file * UNPACKED_PER_LARGEST_FILE)
-        yield _searched(Path(unpacked), label, Folder(Path(unpacked), largest_file))
+        yield _searched(Path(unpacked), label, Folder(Path(unpacked), largest_file, most_results))
 
 
 def _searched(start: Path, label: str, folder: Folder) -> list[File]:
@@ -101,8 +108,10 @@ def _unpack(path: Path, into: Path, most_bytes: int) -> None:
                 raise InvalidError("it is a spreadsheet's own file; save it as CSV")
             if len(members) > MOST_ARCHIVED_FILES:
                 raise InvalidError(f"an archive may hold {MOST_ARCHIVED_FILES:,} files at most")
-            if sum(member.file_size for member in members) > most_bytes:
+            if (size := sum(member.file_size for member in members)) > most_bytes:
                 raise InvalidError(f"an archive may unpack to {most_bytes // 2**20:,} MiB at most")
+            if size > max(MOST_COMPRESSION * path.stat().st_size, SMALL_WHEN_UNPACKED):
+                raise InvalidError(f"an archive may unpack to {MOST_COMPRESSION} times its size at most")
             # zipfile holds only these two to a member's declared size while it unpacks.
             if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in members):
                 raise InvalidError("an archive must be compressed with Deflate, or not at all")

@@ -9,12 +9,14 @@ from typing import Any, TextIO
 
 from pydantic import ValidationError
 
-from perfwatch.errors import InvalidError, describe_problems
+from perfwatch.errors import InvalidError, describe_invalid, describe_problems
 from perfwatch.formats.draft import NO_COMMIT, UNNAMED, UNSTATED, Given
 from perfwatch.formats.source import Source
+from perfwatch.model.parsing import validated
 from perfwatch.model.run import LARGEST_DOCUMENT, Run
 
 _CHUNK = 2**16
+_MOST_PROBLEMS_ADVISED_ON = 1000
 _FORMAT = re.compile(r'"format"\s*:\s*"perfwatch\.run')
 _SPACE = re.compile(r"\s*")
 
@@ -70,10 +72,12 @@ def _validated(document: Any, given: Given, line: int) -> Run:
                 raise InvalidError(f"line {line}: a result has no unit; give --unit")
     try:
         # From JSON, so that a file is held to exactly what an upload is.
-        return Run.model_validate_json(json.dumps(document), strict=True)
+        return validated(Run, json.dumps(document), strict=True)
     except RecursionError:
         raise InvalidError(f"line {line}: it nests too deep") from None
     except ValidationError as error:
+        if error.error_count() > _MOST_PROBLEMS_ADVISED_ON:
+            raise InvalidError(f"line {line}: {describe_invalid(error)}") from None
         flags = {"project": "--project", "sha": "--commit", "benchmark": "--name"}
         problems = [
             {**problem, "msg": f"it is missing; give {flags[str(problem['loc'][-1])]}"}

@@ -1,6 +1,7 @@
 """A file to be imported, as text and as JSON."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -28,6 +29,7 @@ class Source:
     neighbour: Callable[[str], "Source | None"] = lambda _: None
     name: str = ""
     names_beside: Callable[[], frozenset[str]] = frozenset
+    most_results: float = math.inf  # of all its runs together
     fallback_unit: str | None = None  # the user's, for a table whose metrics are named by their unit
     # What was not stored, as plural nouns for the summary: "rows of spreads".
     left_out: Counter[str] = field(default_factory=Counter)
@@ -56,6 +58,11 @@ class Source:
     def records(self) -> list[Any]:
         """The same for a list as for one value after another."""
         return [item for value in self.values for item in (value if isinstance(value, list) else [value])]
+
+    def refuse_beyond(self, results: int) -> None:
+        if results > self.most_results:
+            advice = "`perfwatch import` takes any number"
+            raise InvalidError(f"a file that is posted may hold {self.most_results:,} results; {advice}")
 
     def has_keys(self, *keys: str) -> bool:
         """Whether its first record is an object with all of them."""

@@ -15,7 +15,7 @@ from perfwatch.model.project import Holder, Project
 from perfwatch.model.run import Receipt, Run, StoredCase
 from perfwatch.server import explanations
 from perfwatch.server.access import TOKEN_IS_OPTIONAL, Caller, ReadProject, Store, Who
-from perfwatch.server.bodies import UPLOAD_ANSWERS, Upload, documented
+from perfwatch.server.bodies import UPLOAD_ANSWERS, Upload, documented, parse
 from perfwatch.server.problems import problems
 from perfwatch.server.routes import add_route, body_model
 from perfwatch.store import comparisons, projects, runs
@@ -43,7 +43,7 @@ def _require_right_to_store(caller: Caller, *documents: Run) -> None:
 @router.post("/runs", status_code=201, openapi_extra=documented(Run), responses=UPLOAD_ANSWERS)
 def upload_run(caller: Who, body: Upload, database: Store, response: Response) -> Receipt:
     """Store a run document, whole or not at all. A retry is harmless."""
-    run = Run.model_validate_json(body, strict=True)
+    run = parse(Run, body, strict=True)
     _require_right_to_store(caller, run)
     if caller.workflow:
         run = vouched_run(caller.workflow, run)
@@ -70,7 +70,7 @@ def list_runs(
 )
 def upload_comparison(caller: Who, body: Upload, database: Store, response: Response) -> Receipt:
     """Store a comparison with its two runs."""
-    measured = ComparisonWithRuns.model_validate_json(body, strict=True)
+    measured = parse(ComparisonWithRuns, body, strict=True)
     _require_right_to_store(caller, measured.base, measured.head)
     if caller.workflow:
         check_comparison(caller.workflow, measured)

@@ -22,6 +22,7 @@ from perfwatch.server import api, github, imports
 from perfwatch.server.dashboard import assets, site
 from perfwatch.server.problems import REFUSED, problems, refuse
 from perfwatch.server.rate import RateLimit
+from perfwatch.server.room import RoomMiddleware
 from perfwatch.settings import Settings
 from perfwatch.store.database import Database
 from perfwatch.store.jobs import counts_by_state
@@ -50,6 +51,7 @@ def create_app(database: Database) -> FastAPI:
     app.state.settings = settings
     app.state.rate = RateLimit(settings.requests_per_minute)
     app.state.verifier = github.verifier_for(settings)
+    app.add_middleware(RoomMiddleware)
     app.include_router(api.router)
     app.include_router(imports.router)
     app.include_router(github.router)

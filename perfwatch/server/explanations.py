@@ -16,7 +16,7 @@ from perfwatch.model.explanation import (
 from perfwatch.model.fields import Name, Offset, Sha
 from perfwatch.model.run import Receipt, Role
 from perfwatch.server.access import TOKEN_IS_OPTIONAL, Caller, Store, Who
-from perfwatch.server.bodies import UPLOAD_ANSWERS, Upload, documented
+from perfwatch.server.bodies import UPLOAD_ANSWERS, Upload, documented, parse
 from perfwatch.server.problems import problems
 from perfwatch.store import explanations
 
@@ -40,7 +40,7 @@ def _admit(caller: Caller, explanation: Explanation) -> bool:
 @router.post("", status_code=201, openapi_extra=documented(ExplanationWithTraces), responses=UPLOAD_ANSWERS)
 def upload_explanation(caller: Who, body: Upload, database: Store, response: Response) -> Receipt:
     """Store an explanation with its traces. Alerts show it only if the caller may write history."""
-    explained = ExplanationWithTraces.model_validate_json(body, strict=True)
+    explained = parse(ExplanationWithTraces, body, strict=True)
     trusted = _admit(caller, explained.explanation)
     with database.writing() as connection:
         created = explanations.save(connection, explained, trusted=trusted)

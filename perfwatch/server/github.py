@@ -12,7 +12,7 @@ from perfwatch.github.events import LARGEST_PAYLOAD, SUBSCRIBED, Event, is_signe
 from perfwatch.github.oidc import RefusedTokenError, Verifier, issuer_for
 from perfwatch.model.github import Session, SignIn
 from perfwatch.server.access import Store, Who
-from perfwatch.server.bodies import documented, read_body, read_bytes
+from perfwatch.server.bodies import BODY_REFUSALS, documented, parse, read_bytes
 from perfwatch.server.problems import problems
 from perfwatch.settings import Settings
 from perfwatch.tracking.operations.operation import LARGEST_EDIT
@@ -21,7 +21,7 @@ from perfwatch.tracking.pulls.sweeping import receive
 
 Label = Annotated[str, Header(pattern=r"^[!-~]{1,100}$")]
 
-router = APIRouter(prefix="/api/v1", responses=problems(400, 401, 403, 413, 422, 429, 503))
+router = APIRouter(prefix="/api/v1", responses=problems(401, 403, 422, 429, 503, *BODY_REFUSALS))
 
 
 class Delivered(BaseModel):
@@ -55,14 +55,14 @@ def receive_webhook(
         return Delivered(outcome="ignored: perfwatch has no use for this event")
     if body.startswith(b"payload="):  # a repository's webhook is sent as a form, unless someone changes that
         body = parse_qs(body.decode("latin-1"), keep_blank_values=True)["payload"][0].encode()
-    event = Event.model_validate_json(body)
+    event = parse(Event, body)
     with database.writing() as connection:
         outcome = receive(connection, x_github_delivery, x_github_event, event, datetime.now(UTC))
     return Delivered(outcome=outcome)
 
 
 async def _read_sign_in(request: Request, _: Who) -> SignIn:
-    return SignIn.model_validate_json(await read_body(request, LARGEST_EDIT))
+    return parse(SignIn, await read_bytes(request, LARGEST_EDIT))
 
 
 @router.post("/sign-ins", status_code=201, openapi_extra=documented(SignIn) | {"security": [{}]})

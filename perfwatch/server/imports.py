@@ -1,24 +1,26 @@
 """The route that takes other tools' files."""
 
+import shutil
 import tempfile
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from perfwatch.errors import InvalidError, PerfwatchError
 from perfwatch.formats.draft import Given, GpuCount
-from perfwatch.formats.files import files_at
-from perfwatch.model.fields import Name, Sha
+from perfwatch.formats.files import File, files_at
+from perfwatch.model.fields import Name, Sha, storable
 from perfwatch.model.imports import ImportSummary
-from perfwatch.model.run import LARGEST_DOCUMENT
+from perfwatch.model.run import LARGEST_DOCUMENT, MOST_RESULTS
 from perfwatch.model.units import Better
 from perfwatch.report.terminal.imports import error_lines
 from perfwatch.server.access import Store, Who
-from perfwatch.server.bodies import read_bytes
+from perfwatch.server.bodies import BODY_REFUSALS, no_disk, receive, refuse_heavy, take_room
 from perfwatch.server.problems import problems
+from perfwatch.server.room import HEAVIEST, weight_of
 from perfwatch.settings import Settings
 from perfwatch.store.database import Database
 from perfwatch.store.projects import find_project
@@ -28,16 +30,21 @@ from perfwatch.tracking.importing.importer import Importer
 from perfwatch.tracking.importing.placing import Placer
 from perfwatch.tracking.importing.reading import read
 
+# A small file can stand for many results. This lets in one import at a time, and usual uploads beside it.
+IMPORT_WEIGHT = HEAVIEST * 3 // 4
+HEAVIEST_FILE = HEAVIEST // 2  # it is held as text, as values and as results at once
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
-router = APIRouter(prefix="/api/v1", responses=problems(400, 401, 403, 413, 422, 429, 503))
+router = APIRouter(prefix="/api/v1", responses=problems(401, 403, 422, 429, 503, *BODY_REFUSALS))
 
 
-async def _read_file(request: Request, caller: Who, project: Name) -> bytes:
+async def _read_file(request: Request, caller: Who, project: Name) -> IO[bytes]:
     caller.require(project, "write")
     if caller.workflow:  # it vouches for one commit, and a file may name any
         raise HTTPException(403, "a workflow's sign-in cannot import files; use a write token")
-    return await read_bytes(request, LARGEST_DOCUMENT)
+    body = await receive(request, LARGEST_DOCUMENT)
+    await take_room(request, IMPORT_WEIGHT)
+    return body.file
 
 
 @router.post(
@@ -50,7 +57,7 @@ def import_file(
     request: Request,
     response: Response,
     database: Store,
-    body: Annotated[bytes, Depends(_read_file)],
+    body: Annotated[IO[bytes], Depends(_read_file)],
     project: Name,
     commit: Sha | None = None,
     name: Annotated[Name | None, Query(description="The benchmark.")] = None,
@@ -67,9 +74,7 @@ def import_file(
     said = {"commit": commit, "name": name, "unit": unit, "better": better, "testbed": testbed, "gpus": gpus}
     given = Given.model_validate(said | {"project": project, "branch": branch})
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        (folder / "body").write_bytes(body)
-        files = stack.enter_context(files_at(folder / "body", "body", folder, LARGEST_DOCUMENT))
+        files = _files_in(body, stack)
         find_placer = partial(_placer, database, request.app.state.settings, project)
         importer = Importer(given, find_placer, DatabaseArchive(database).save_runs)
         for file in files:
@@ -79,6 +84,24 @@ def import_file(
         raise InvalidError("; ".join(error_lines(summary)) or "there are no results in the body")
     response.status_code = 201 if summary.created else 200
     return summary
+
+
+def _files_in(body: IO[bytes], stack: ExitStack) -> list[File]:
+    try:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        with (folder / "body").open("wb") as copy:
+            shutil.copyfileobj(body, copy)
+    except OSError as error:
+        raise no_disk(error) from None
+    files = stack.enter_context(files_at(folder / "body", "body", folder, LARGEST_DOCUMENT, MOST_RESULTS))
+    for file in files:
+        with file.path.open("rb") as content:
+            data = content.read(LARGEST_DOCUMENT)  # what is larger is refused when it is read
+        # These part a table's cells, as commas do.
+        refuse_heavy(
+            weight_of(data) + data.count(b";") + data.count(b"\t"), storable(file.label, 200), HEAVIEST_FILE
+        )
+    return files
 
 
 def _placer(database: Database, settings: Settings, project: str) -> Placer:

@@ -4,10 +4,11 @@ import inspect
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 
 from perfwatch.server.access import TOKEN_IS_OPTIONAL, Store, Who, admitting
-from perfwatch.server.bodies import documented, read_body
+from perfwatch.server.bodies import BODY_REFUSALS, documented, parse, read_bytes
 from perfwatch.server.problems import problems
 from perfwatch.tracking.operations.operation import BODY, Operation
 
@@ -21,7 +22,9 @@ def add_route(router: APIRouter, operation: Operation[..., Any]) -> None:
     model, admit = body_model(operation), admitting(operation.scope)
 
     async def read(request: Request, _: Annotated[str, Depends(admit)]) -> BaseModel | None:
-        return model.model_validate_json(await read_body(request, operation.largest_body)) if model else None
+        if model is None:
+            return None
+        return await run_in_threadpool(parse, model, await read_bytes(request, operation.largest_body))
 
     def answer(
         *,
@@ -51,7 +54,7 @@ def add_route(router: APIRouter, operation: Operation[..., Any]) -> None:
         description=f"{inspect.getdoc(operation.function) or ''}\n\nScope: {operation.scope}.".strip(),
         status_code=201 if operation.method == "POST" else 200,
         responses=problems(
-            404, *((409,) if operation.method != "GET" else ()), *((400, 413) if model else ())
+            404, *((409,) if operation.method != "GET" else ()), *(BODY_REFUSALS if model else ())
         ),
         openapi_extra=documented(model)
         if model

@@ -49,6 +49,7 @@ class _Reader:
     def __init__(self, source: Source, table: Table) -> None:
         table.refuse_many_columns()
         self._left_out, self._notes = source.left_out, source.notes
+        self._refuse_beyond = source.refuse_beyond
         self._table, self._fallback_unit = table, source.fallback_unit
         self._layout = _layout(table, bool(source.fallback_unit))
         self._refuse_repeated_headings()
@@ -81,6 +82,7 @@ class _Reader:
                 continue
             for value in self._layout.values:
                 self._add(row, value)
+            self._refuse_beyond(len(self._columns) + len(self._ended))
         # A failure's row often has no unit, so its metric is known only from the case's other rows.
         for draft, case, metric, status, reason in self._ended:
             key = case_key(case.benchmark or "", case.params)

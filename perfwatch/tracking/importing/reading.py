@@ -86,8 +86,9 @@ def _contents(file: File, given: Given) -> Contents:
     if source is None or run_documents.recognises(source):
         return Contents(RUN_DOCUMENTS, [], Counter(), {})
     source.fallback_unit = given.unit
-    its_format, runs = _format_of(source, file), []
+    its_format, runs, count = _format_of(source, file), [], 0
     for draft in drafts_of(source, its_format):
+        source.refuse_beyond(count := count + len(draft))
         if dropped := draft.thin():
             source.left_out[f"samples beyond {MOST_SAMPLES:,} a run"] += dropped
         runs.append((draft.without_results(), draft.results(its_format.name, given)))
