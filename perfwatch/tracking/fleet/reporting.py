@@ -16,8 +16,11 @@ from perfwatch.tracking.fleet.ending import fail, rest_agent, retry_or_fail, tak
 from perfwatch.tracking.operations.operation import Visit
 
 
-def _locked(visit: Visit, key: str) -> tuple[StoredJob, Lease, bool]:
-    """And whether the lease holds the job. An expired one does until another agent gets it."""
+def _locked(visit: Visit, key: str, has_result: bool = False) -> tuple[StoredJob, Lease, bool]:
+    """And whether the lease holds the job. An expired one does until another agent gets it.
+
+    With a result it does even then, and the other agent is spared the rest of the work.
+    """
     connection, lease = visit.connection, leases.with_key(visit.connection, key)
     if lease is None or visit.grant is None:
         raise NotFoundError("there is no such lease")
@@ -28,7 +31,10 @@ def _locked(visit: Visit, key: str) -> tuple[StoredJob, Lease, bool]:
     lease = leases.with_key(connection, key) or lease  # as whoever had the job before left it
     # An investigation goes on without a job that has failed.
     is_wanted = job.state in UNFINISHED or (job.state == "failed" and not job.investigation_id)
-    holds = is_wanted and lease.outcome in (None, "lost") and lease == leases.latest(connection, job.id)
+    latest = leases.latest(connection, job.id)
+    holds = is_wanted and lease.outcome in (None, "lost") and (has_result or lease == latest)
+    if holds and latest and latest != lease and latest.outcome is None:
+        leases.change(connection, latest, outcome="cancelled", reason="an earlier attempt's result arrived")
     if holds and lease.outcome == "lost":
         job = jobs.change(connection, job.id, state="running", reason=None)
     return job, lease, holds
@@ -45,9 +51,9 @@ def take_heartbeat(visit: Visit, beat: Heartbeat) -> bool:
 
 
 def take_report(visit: Visit, report: Report) -> StoredJob:
-    """A late one counts towards the time spent, and for nothing else."""
+    """One that no longer holds the job counts towards the time spent, and for nothing else."""
     connection, project = visit.connection, visit.project
-    job, lease, holds = _locked(visit, report.lease)
+    job, lease, holds = _locked(visit, report.lease, has_result=report.ending == "done")
     if lease.outcome in (None, "lost", "cancelled"):
         seconds = max(min(report.seconds, (visit.now - lease.started_at).total_seconds()), 0)
         told = report.model_dump(include={"log", "joules"}, exclude_none=True)

@@ -95,17 +95,26 @@ class TestLeases:
         job = fleet.call(jobs.get_attempts, agent.assignment.job)
         assert (job.state, [attempt.log for attempt in job.attempts]) == ("running", ["Building\n"])
 
-    def test_a_late_result_from_a_lost_lease_does_no_harm(self, fleet, agent):
+    @pytest.mark.parametrize("first", [0, 1], ids=["the lost lease's", "its successor's"])
+    def test_of_two_results_the_first_is_stored(self, fleet, agent, first):
         fleet.wait(seconds=121)
         fleet.reap()
         other = fleet.agent("gpu-2")
         assert other.claim().assignment.job == agent.assignment.job
         assert not agent.beat()
-        assert agent.finish().state == "running"
-        assert stored_runs(fleet) == []
-        other.finish()
-        agent.finish()
+        winner, loser = (agent, other)[first], (other, agent)[first]
+        assert winner.finish().state == "done"
+        assert not loser.beat()
+        loser.finish()
         assert len(stored_runs(fleet)) == 1
+
+    def test_a_late_failure_from_a_lost_lease_does_no_harm(self, fleet, agent):
+        fleet.wait(seconds=121)
+        fleet.reap()
+        other = fleet.agent("gpu-2")
+        other.claim()
+        assert agent.report("commit_fault").state == "running"
+        assert other.beat()
 
     def test_a_late_result_is_taken_if_nobody_else_has_the_job(self, fleet, agent):
         fleet.wait(hours=3)
