@@ -33,10 +33,12 @@ class Liaison:
     github: GitHub
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     _seen: dict[int, object] = field(default_factory=dict)
+    _unreleased: tuple[pulls.HeldPull, datetime | None, str | None] | None = None
     _resting_until: dict[int, datetime] = field(default_factory=dict)
 
     def visit_next(self) -> bool:
         """False if no pull request is due."""
+        self._let_go()
         self._wake_for_jobs()
         with self.database.reading() as connection:
             if not pulls.any_due(connection, self.clock()):
@@ -54,9 +56,16 @@ class Liaison:
             problem = _logged(f"{stored.link.repository}#{held.number}", error)
             wait = _wait_after(error, min(FIRST_RETRY * 2 ** min(held.failures, 10), LONGEST_RETRY))
             due_at = self.clock() + wait if held.failures < MOST_FAILURES else None
-        with self.database.writing() as connection:
-            pulls.release(connection, held, due_at, problem)
+        self._unreleased = held, due_at, problem
+        self._let_go()
         return True
+
+    def _let_go(self) -> None:
+        """If the database is away, this comes first once it is back, and nobody waits for the hold to end."""
+        if self._unreleased:
+            with self.database.writing() as connection:
+                pulls.release(connection, *self._unreleased)
+            self._unreleased = None
 
     def look_at_links(self) -> None:
         with self.database.reading() as connection:

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from perfwatch.errors import StorageError
 from perfwatch.tracking.pulls.visiting import HOLD
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -65,6 +66,19 @@ def test_a_replica_that_dies_in_a_visit_is_followed_by_another(bot, github, monk
     assert bot.comments(1) == []
     bot.turn(seconds=HOLD.total_seconds())
     assert (len(bot.jobs()), len(github.check_runs), len(bot.comments(1))) == (1, 1, 1)
+
+
+@on_sqlite
+def test_a_visit_that_loses_the_database_does_not_wait_out_its_hold(bot, github, monkeypatch):
+    def away():
+        raise StorageError("the database is away")
+
+    with monkeypatch.context() as patch:
+        github.before("POST", "check-runs", lambda: patch.setattr(bot.fleet.database, "writing", away))
+        with pytest.raises(StorageError):
+            bot.open()
+    bot.turn(seconds=10)
+    assert (len(github.check_runs), len(bot.comments(1))) == (1, 1)
 
 
 @on_sqlite
