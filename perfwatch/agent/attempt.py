@@ -10,6 +10,7 @@ from perfwatch.agent import sources
 from perfwatch.agent.building import BUILD_ONLY, builds_of
 from perfwatch.agent.credentials import job_variables
 from perfwatch.agent.devices import Held, Rack
+from perfwatch.agent.disk import DiskWatch
 from perfwatch.agent.inspection import Inspector
 from perfwatch.agent.lease import Lease
 from perfwatch.agent.order import ORDER, Order, ended, read_harvest
@@ -42,7 +43,8 @@ class Station:
         if unfit := self.inspector.before(devices):
             harvest = ended("given_back", unfit)
         else:
-            harvest = self._measure(assignment, lease, tenure)
+            disk = DiskWatch(self.workspace)
+            harvest = disk.judge(self._measure(assignment, lease, tenure, disk), lease.text)
             if fault := self.inspector.after(devices) or _on_another_card(harvest, self.rack, devices):
                 harvest = ended("machine_fault", fault)
         if harvest.ending == "machine_fault":
@@ -52,8 +54,9 @@ class Station:
             **dict(harvest), lease=lease.key, log=lease.text, seconds=tenure.seconds, joules=tenure.joules
         )
 
-    def _measure(self, assignment: Assignment, lease: Lease, tenure: Tenure) -> Harvest:
+    def _measure(self, assignment: Assignment, lease: Lease, tenure: Tenure, disk: DiskWatch) -> Harvest:
         def should_stop() -> bool:
+            disk.look()
             return lease.is_revoked or self.must_stop() or tenure.is_overdue
 
         try:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfwatch.agent.building import BUILD_ONLY, build
-from perfwatch.agent.order import HARVEST, ORDER, Order, ended
+from perfwatch.agent.order import ORDER, Order, ended, room_for_harvest
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.builds.build import BuildError
 from perfwatch.measure.builds.prebuilt import MissingArtifactError
@@ -204,11 +204,12 @@ def main() -> None:
         if BUILD_ONLY in sys.argv[2:]:
             build(order.assignment.work, order.repository, order.builds, _log)
             return
-        harvest = perform(order, folder)
+        with room_for_harvest(folder) as write:
+            write(perform(order, folder))
     except KeyboardInterrupt:
         sys.exit("Stopped")
-    (folder / HARVEST).unlink(missing_ok=True)
-    (folder / HARVEST).write_text(harvest.model_dump_json(), encoding="utf-8")
+    except OSError as error:
+        sys.exit(f"No result can be written: {error}")
 
 
 if __name__ == "__main__":

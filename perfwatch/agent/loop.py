@@ -4,14 +4,17 @@ import math
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from perfwatch.agent.attempt import Station
 from perfwatch.agent.devices import Held
+from perfwatch.agent.disk import make_room
 from perfwatch.agent.lease import Lease
 from perfwatch.agent.order import ended
 from perfwatch.agent.service import AwayError, Service
+from perfwatch.errors import PerfwatchError
 from perfwatch.measure.builds.cache import trim
 from perfwatch.model.job import Assignment, Claim, Offer, Report
 from perfwatch.report.numbers import duration
@@ -47,8 +50,9 @@ class Loop:
                 self._deliver()
                 if self.station.is_draining() or (has_worked and until == "one job"):
                     return None
-                offer, away_since = self._take_turn(), math.inf
+                offer, away_since = self._take_turn(until), math.inf
             except AwayError as error:
+                self.station.workspace.make_safe()
                 away_since = min(away_since, time.monotonic())
                 is_overdue = until != "stopped" and time.monotonic() - away_since > PATIENCE_SECONDS
                 if is_overdue or self.station.is_draining():
@@ -67,6 +71,8 @@ class Loop:
             pause = min(1.5 * pause, LONGEST_PAUSE)
 
     def _end_without(self, error: AwayError, is_overdue: bool) -> None:
+        if not self.station.workspace.make_safe():
+            raise AwayError(f"{error}. A result is lost, since {self.station.workspace.folder} takes no file")
         if self.station.workspace.spooled():
             raise AwayError(
                 f"{error}. A result is kept in {self.station.workspace.folder} for the next start"
@@ -74,9 +80,13 @@ class Loop:
         if is_overdue:
             raise error
 
-    def _take_turn(self) -> Offer:
+    def _take_turn(self, until: Until) -> Offer:
         """The devices are held before the claim, so that a job has all of them or is not taken."""
+        if (no_room := make_room(self.station.workspace)) and until != "stopped":
+            raise PerfwatchError(no_room)
         with self.station.rack.hold_free() as held:
+            if no_room:  # it still calls, to be known as alive
+                held.keep([])
             try:
                 offer = self.service.call(claim_job, self.agent_id, Claim(lease=self._key, free=held.ids))
             except RefusedError as error:
@@ -85,14 +95,18 @@ class Loop:
                 offer = Offer(reason="its last claim has expired", more_soon=True)
             key, self._key = self._key, _new_key()
             if offer.assignment is None:
-                if held.busy and not held.ids:
+                if no_room:
+                    offer.reason = no_room
+                elif held.busy and not held.ids:
                     offer.reason = f"{offer.reason} ({next(iter(held.busy.values()))})"
                 return offer
             held.keep(offer.assignment.devices)
             if set(held.ids) == set(offer.assignment.devices):
                 report = self._attempt(offer.assignment, key, held)
             else:  # since the claim whose answer was lost
-                report = Report(**dict(ended("given_back", "its devices were taken")), lease=key, seconds=0)
+                report = Report(
+                    **dict(ended("given_back", no_room or "its devices were taken")), lease=key, seconds=0
+                )
             self.station.workspace.spool(report)
         return offer
 
@@ -124,7 +138,8 @@ class Loop:
                 why = f" ({job.reason})" if job.reason else ""
                 self.tell(f"Job {job.id}: {job.state} after {duration(report.seconds)}{why}")
             workspace.unspool()
-            trim(workspace.builds, self.cache_bytes)
+            with suppress(OSError):
+                trim(workspace.builds, self.cache_bytes)
 
     def _say_once(self, message: str) -> None:
         if message != self._said:

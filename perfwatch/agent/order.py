@@ -2,13 +2,16 @@
 
 import os
 import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from perfwatch.errors import describe_problems
+from perfwatch.errors import describe_invalid
 from perfwatch.model.fields import storable
 from perfwatch.model.job import LONGEST_LOG, Assignment, Ending, Harvest
+from perfwatch.model.parsing import validated
 from perfwatch.model.run import LARGEST_DOCUMENT
 
 ORDER, HARVEST = "order.json", "harvest.json"
@@ -25,6 +28,21 @@ def ended(ending: Ending, reason: object) -> Harvest:
     return Harvest(ending=ending, reason=storable(str(reason)))
 
 
+@contextmanager
+def room_for_harvest(folder: Path) -> Iterator[Callable[[Harvest], None]]:
+    """Gives what writes it, into room that was taken before the measuring: a disk may fill meanwhile."""
+    partial = folder / f"{HARVEST}.partial"
+    with partial.open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, LARGEST_HARVEST)
+
+        def write(harvest: Harvest) -> None:
+            file.write(harvest.model_dump_json().encode())
+            file.truncate()
+            partial.replace(folder / HARVEST)
+
+        yield write
+
+
 def read_harvest(folder: Path) -> Harvest | None:
     """The measured code could write there too, so it may be a link to anything, or a pipe."""
     try:
@@ -39,7 +57,7 @@ def read_harvest(folder: Path) -> Harvest | None:
         if found.st_size > LARGEST_HARVEST:
             return ended("commit_fault", f"its results are larger than {LARGEST_HARVEST // 2**20} MiB")
         try:
-            harvest = Harvest.model_validate_json(file.read(LARGEST_HARVEST))
+            harvest = validated(Harvest, file.read(LARGEST_HARVEST))
         except ValidationError as error:
-            return ended("commit_fault", f"its results are not valid: {describe_problems(error.errors())}")
+            return ended("commit_fault", f"its results are not valid: {describe_invalid(error)}")
     return None if harvest.ending == "given_back" else harvest  # which only the agent may say

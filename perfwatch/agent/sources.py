@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from perfwatch.agent.disk import tells_of_full_disk
 from perfwatch.errors import PerfwatchError
 from perfwatch.git import GitError
 from perfwatch.model.job import Assignment
@@ -46,8 +47,11 @@ def prepare(clone: Clone, assignment: Assignment) -> Assignment:
 def _fetch_apart(clone: Clone, sha: str, ref: str | None) -> None:
     """Always to one ref, so that git forgets earlier ones in time."""
     for source in filter(None, [ref, sha]):
-        with suppress(GitError):
+        try:
             clone.fetch(f"+{source}:refs/perfwatch/fetched")
+        except GitError as error:
+            if tells_of_full_disk(str(error)):
+                raise
         if clone.has(sha):
             return
     clone.tips()  # raises if it is the connection that fails

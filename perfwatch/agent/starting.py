@@ -73,6 +73,7 @@ class Drain:
 def run_agent(settings: Settings, options: AgentOptions, until: Until, tell: Callable[[str], None]) -> None:
     """A service that cannot be reached at the start is an error, since its URL may be wrong."""
     seal_process()
+    tell = _undeterred(tell)
     if settings.server is None:
         raise PerfwatchError("say where the service is, with --server or PERFWATCH_SERVER")
     if settings.token is None:
@@ -100,6 +101,16 @@ def run_agent(settings: Settings, options: AgentOptions, until: Until, tell: Cal
         drain, inspector = Drain(options.drain_seconds), Inspector(rack, service, agent.id)
         station = Station(rack, inspector, workspace, settings, wrapper, drain.has_begun, drain.is_over)
         Loop(service, agent.id, station, options.cache_gb * 1e9, tell).run(until)
+
+
+def _undeterred(tell: Callable[[str], None]) -> Callable[[str], None]:
+    """A log on a full disk is no reason to give up a job."""
+
+    def try_to_tell(message: str) -> None:
+        with suppress(OSError):
+            tell(message)
+
+    return try_to_tell
 
 
 def _wrapper(typed: str) -> list[str]:

@@ -9,18 +9,21 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from perfwatch.model.job import Report
 
 ABANDONED_AFTER_SECONDS = 30 * 86_400
 
 
-@dataclass(frozen=True)
+@dataclass
 class Workspace:
     folder: Path
     number: int  # among the agents that share a cache and a token
+    _unwritten: Report | None = field(default=None, init=False)
 
     @property
     def repository(self) -> Path:
@@ -37,20 +40,37 @@ class Workspace:
             yield Path(name)
 
     def spool(self, report: Report) -> None:
-        """Whole or not at all, also if the power fails."""
+        """Whole or not at all, also if the power fails. What the disk does not take is kept in memory."""
+        try:
+            self._write(report)
+            self._unwritten = None
+        except OSError:
+            self._unwritten = report
+
+    def make_safe(self) -> bool:
+        """Whether its report, if it has one, would outlast the agent. The disk may have room by now."""
+        if self._unwritten:
+            self.spool(self._unwritten)
+        return self._unwritten is None
+
+    def spooled(self) -> Report | None:
+        """An agent claims no job while it has one, so there is never a second."""
+        try:
+            return self._unwritten or Report.model_validate_json(self._spooled.read_bytes())
+        except (FileNotFoundError, ValidationError):  # a damaged one must not stop every later start
+            return None
+
+    def unspool(self) -> None:
+        self._unwritten = None
+        self._spooled.unlink(missing_ok=True)
+
+    def _write(self, report: Report) -> None:
         partial = self.folder / "report.partial"
         with partial.open("w", encoding="utf-8") as file:
             file.write(report.model_dump_json())
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self._spooled)
-
-    def spooled(self) -> Report | None:
-        """An agent claims no job while it has one, so there is never a second."""
-        return Report.model_validate_json(self._spooled.read_bytes()) if self._spooled.exists() else None
-
-    def unspool(self) -> None:
-        self._spooled.unlink(missing_ok=True)
 
     @property
     def _spooled(self) -> Path:

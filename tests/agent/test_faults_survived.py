@@ -11,6 +11,7 @@ from perfwatch.measure.hardware.locks import DeviceLock
 from perfwatch.model.job import ComparisonRequest
 from perfwatch.store.projects import lock_project
 from perfwatch.tracking.operations import jobs
+from tests.fixtures.disk import small_disk
 from tests.fixtures.history import PROJECT
 from tests.fixtures.project import TRACK_COST, Project, is_running, wait_until
 
@@ -178,6 +179,22 @@ def test_a_broken_commit_is_told_from_a_broken_machine(site, project):
     wait_until(lambda: "fails on this machine too" in agent.log())
     assert sound not in [run.commit.sha for run in site.runs()]
     assert [job.state for job in site.jobs() if job.head == sound] == ["queued"]
+
+
+@pytest.mark.usefixtures("bare_default_python")
+def test_a_disk_that_fills_loses_no_result_and_gets_no_more_jobs(site, project, gates):
+    sha = project.commit({name: text for name, text in FILES.items() if name != "perfwatch.toml"})
+    site.watch(project.root)
+    site.serve()
+    gates.close("trial")
+    with small_disk(site.folder / "disk") as disk:
+        agent = site.agent("one", "--until-idle", disk=disk)
+        gates.waiting_at("trial")
+        disk.fill()
+        gates.open("trial")
+        assert (agent.wait(60), "64 MiB is free" in agent.log()) == (2, True)
+    (run,) = site.runs()
+    assert (run.commit.sha, [result.status for result in run.results]) == (sha, ["ok"])
 
 
 def test_a_fork_runs_in_the_wrapper_with_no_secret_and_leaves_nothing_behind(site, project):

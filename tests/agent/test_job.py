@@ -192,7 +192,10 @@ def test_waiting_for_the_cards_after_a_build_or_a_fetch_is_not_held_against_the_
     )
     monkeypatch.setattr("perfwatch.agent.attempt.run_watched", run_watched)
     workspace = SimpleNamespace(
-        repository=tmp_path / "clone", builds=tmp_path, job_folder=lambda: nullcontext(tmp_path)
+        repository=tmp_path / "clone",
+        builds=tmp_path,
+        folder=tmp_path,
+        job_folder=lambda: nullcontext(tmp_path),
     )
     station = Station(rack, Inspector(rack, None, 1), workspace, Settings(), [], bool, bool)
     with rack.hold_free() as held:
