@@ -1,10 +1,10 @@
 """Settings of this machine, from PERFWATCH_* variables. A repository's own are in measure/config.py."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from perfwatch.errors import PerfwatchError, describe_problems
@@ -21,6 +21,8 @@ class Settings(BaseSettings):
     server: str | None = None
     token: SecretStr | None = None
     requests_per_minute: int = Field(default=6000, ge=1)
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    log_format: Literal["json", "text"] | None = None  # by default, text on a terminal
     git_credentials: SecretStr | None = None
     poll_seconds: float = Field(default=30, ge=0.1, le=86_400)
     lease_seconds: float = Field(default=120, ge=1, le=86_400)

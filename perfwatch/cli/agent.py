@@ -1,3 +1,4 @@
+import logging
 from typing import Annotated
 
 import typer
@@ -29,6 +30,7 @@ def agent(
     with output.reporting_errors():
         from perfwatch.agent.starting import AgentOptions, run_agent
         from perfwatch.settings import Settings
+        from perfwatch.tracking.logs.writing import logging_to
 
         if once and until_idle:
             raise PerfwatchError("give --once or --until-idle, not both")
@@ -43,4 +45,6 @@ def agent(
         )
         settings = Settings(server=server) if server else Settings()
         settings.pin_numa |= pin_numa
-        run_agent(settings, chosen, "one job" if once else "idle" if until_idle else "stopped", output.tell)
+        with logging_to(logging.StreamHandler(), settings):
+            tell = logging.getLogger("perfwatch.agent").info
+            run_agent(settings, chosen, "one job" if once else "idle" if until_idle else "stopped", tell)

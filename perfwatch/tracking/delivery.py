@@ -21,6 +21,7 @@ SCHEMES = ("slack", "mailto", "mailtos", "json", "jsons", "form", "forms")
 _REFUSED_OPTIONS = ("template", "pgp", "wkd", "cto", "rto", "retry", "wait")
 # Apprise turns an escaped <!channel> or <@user> back into a mention.
 _NO_MENTIONS = str.maketrans({"<": "‹", ">": "›", "@": "@\N{WORD JOINER}"})
+_logger = logging.getLogger(__name__)
 
 
 def check_target(url: str) -> str:
@@ -52,6 +53,8 @@ def deliver_next(database: Database, clock: Callable[[], datetime] = lambda: dat
     if message is None:
         return False
     error = _send(message)
+    facts = {"notification": message.id, "attempt": message.attempts}
+    _logger.log(logging.WARNING if error else logging.INFO, "not sent" if error else "sent", extra=facts)
     with database.writing() as connection:
         if error is None:
             outbox.mark_sent(connection, message, clock())

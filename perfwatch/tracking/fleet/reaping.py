@@ -1,5 +1,6 @@
 """Takes jobs back from agents that have gone quiet, and gives up on those that no agent takes."""
 
+import logging
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,7 @@ from perfwatch.store.projects import all_projects, find_project, lock_project
 from perfwatch.tracking.fleet.ending import cancel, lose
 
 LONGEST_WAIT = timedelta(days=2)  # outlasts a day's spent budget
+_logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -50,6 +52,7 @@ def _expire(database: Database, name: str, job_id: int, now: datetime) -> None:
         job = jobs.find(connection, lock_project(connection, name), job_id, lock=True)
         lease = leases.latest(connection, job.id)
         if lease and lease.outcome is None and lease.expires_at < now:
+            _logger.warning("an agent went quiet", extra={"project": name, "job": job.id})
             lose(connection, find_project(connection, name), job, lease)
 
 

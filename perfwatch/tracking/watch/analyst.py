@@ -29,7 +29,9 @@ class Analyst:
             due = [project.name for project in all_projects(connection) if self._is_due(connection, project)]
         for name in due:
             try:
-                analyse(self.database, name)
+                started, cases = time.monotonic(), analyse(self.database, name)
+                ms = round(1000 * (time.monotonic() - started))
+                _logger.info("analysed", extra={"project": name, "cases": cases, "ms": ms})
             except Exception as error:  # one project's trouble must not stop the others' alerts
                 _logger.error(
                     "could not analyse %r: %s", name, error, exc_info=not isinstance(error, StorageError)
