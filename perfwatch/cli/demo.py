@@ -52,7 +52,7 @@ def demo(
             output.tell(f"{error}; using a free one.")
             listener = listen("127.0.0.1", 0)
         output.tell(f"The dashboard is at http://127.0.0.1:{listener.getsockname()[1]}{overview}", "bold")
-        serve_on(listener, database)
+        serve_on(listener, database, quietly=True)
 
 
 def _show_title(title: str) -> None:

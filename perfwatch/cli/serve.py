@@ -1,4 +1,5 @@
 import gc
+import logging
 import socket
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +11,8 @@ from perfwatch.errors import PerfwatchError
 
 if TYPE_CHECKING:
     from perfwatch.store.database import Database
+
+DRAIN_SECONDS = 30  # for the requests that are under way at SIGTERM
 
 
 def serve(
@@ -23,7 +26,7 @@ def serve(
         from perfwatch.settings import Settings
         from perfwatch.store.database import Database
 
-        serve_on(listen(host, port), Database.open(Settings().database_url))
+        serve_on(listen(host, port), Database.open(Settings().database_url, serving=True))
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -35,18 +38,31 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def serve_on(listener: socket.socket, database: "Database") -> None:
+def serve_on(listener: socket.socket, database: "Database", *, quietly: bool = False) -> None:
+    """`quietly` is for a person who has just been shown something, which lines of the log would push away."""
     import uvicorn
 
     from perfwatch.server.app import create_app
+    from perfwatch.settings import Settings
+    from perfwatch.tracking.logs.writing import Unblocking, logging_to
 
     # asyncio sets this only on sockets that it made itself; without it each answer waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    server = uvicorn.Server(uvicorn.Config(create_app(database), log_level="warning", proxy_headers=False))
+    config = uvicorn.Config(
+        create_app(database),
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
     gc.freeze()  # or reading a long history would have the collector go through every module
     host, port = listener.getsockname()[:2]
-    output.tell(
-        f"Serving {database} at http://{f'[{host}]' if ':' in host else host}:{port}/ (Ctrl-C stops it)"
-    )
-    with suppress(KeyboardInterrupt):
-        server.run([listener])
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+    logger = logging.getLogger(__name__)
+    logger.setLevel(logging.INFO)  # at any level, since nothing else tells a port that was left open
+    with logging_to(Unblocking(), Settings(log_level="warning") if quietly else Settings()):
+        logger.info("Serving %s at %s (Ctrl-C stops it)", database, address)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+        logger.info("Stopped")

@@ -88,6 +88,7 @@ def _caller(request: Request, credentials: Credentials, database: Store) -> Call
     if credentials:
         with database.reading() as connection:
             grant = grant_of(connection, credentials.credentials)
+    request.state.grant = grant  # for the log
     rate: RateLimit = request.app.state.rate
     rate.count(f"token {grant.token_id}" if grant else _address(request))
     if credentials and grant is None:

@@ -138,9 +138,6 @@ class Database:
         assert isinstance(pool, QueuePool)
         return {"busy": pool.checkedout(), "idle": pool.checkedin()}
 
-    def password(self) -> str:
-        return str(self._url.password or self._url.query.get("password", ""))
-
     def close(self) -> None:
         self._engine.dispose()
 

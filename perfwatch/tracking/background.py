@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,50 +10,87 @@ from functools import partial
 from perfwatch.errors import StorageError
 from perfwatch.settings import Settings
 from perfwatch.store.database import Database
-from perfwatch.tracking.delivery import deliver_next
+from perfwatch.tracking.clone import FETCH_SECONDS
+from perfwatch.tracking.delivery import SEND_SECONDS, deliver_next
 from perfwatch.tracking.fleet.investigating import Investigator
 from perfwatch.tracking.fleet.reaping import Reaper
 from perfwatch.tracking.fleet.watching import Watcher
+from perfwatch.tracking.logs.lines import noting
 from perfwatch.tracking.pulls.access import GitHub
 from perfwatch.tracking.pulls.liaison import Liaison
 from perfwatch.tracking.retention import Pruner
 from perfwatch.tracking.watch.analyst import Analyst
 
 POLL_SECONDS = 0.5
+STUCK_SECONDS = 2 * FETCH_SECONDS  # the longest step that is allowed
+STOPPING_SECONDS = SEND_SECONDS + 1  # so that a message that has been sent is not sent again
 _logger = logging.getLogger(__name__)
+
+Turn = Callable[[], bool | None]  # true if the next should follow at once
+
+
+class Worker(threading.Thread):
+    def __init__(self, name: str, turn: Turn, stop: threading.Event) -> None:
+        super().__init__(name=name, daemon=True)
+        self._turn, self._stopping = turn, stop
+        self._turned_at = time.monotonic()
+        self.succeeded_at = 0.0  # as a Unix time
+        self.failures = 0
+
+    @property
+    def trouble(self) -> str | None:
+        """What only a restart can mend. A turn that fails is simply taken again."""
+        if not self.is_alive():
+            return "dead"
+        return "stuck" if time.monotonic() - self._turned_at > STUCK_SECONDS else None
+
+    def run(self) -> None:
+        with noting(worker=self.name):
+            self._take_turns()
+
+    def _take_turns(self) -> None:
+        logged, has_more = None, False
+        while not self._stopping.wait(0 if has_more else POLL_SECONDS):
+            self._turned_at = time.monotonic()
+            try:
+                has_more = bool(self._turn())
+            except Exception as error:
+                if str(error) != logged:  # an outage is logged once, and not twice a second
+                    _logger.error("%s", error, exc_info=not isinstance(error, StorageError))
+                logged, has_more = str(error), False
+                self.failures += 1
+            else:
+                if logged is not None:
+                    _logger.info("working again")
+                logged, self.succeeded_at = None, time.time()
+
+
+def turns_of_service(database: Database, settings: Settings, github: GitHub) -> dict[str, Turn]:
+    turns: dict[str, Turn] = {
+        "analysis": Analyst(database).look,
+        "remotes": Watcher(database, settings).look,
+        "investigations": Investigator(database, settings).look,
+        "leases": Reaper(database, settings).look,
+        "retention": Pruner(database, settings).look,
+        "notifications": partial(deliver_next, database),
+    }
+    if github.has_credentials:
+        liaison = Liaison(database, settings, github)
+        turns |= {"github": liaison.look_at_links, "pull_requests": liaison.visit_next}
+    return turns
 
 
 @contextmanager
-def working(database: Database, settings: Settings, github: GitHub) -> Iterator[None]:
-    """Work that the end cuts short is done again at the next start."""
+def working(turns: dict[str, Turn]) -> Iterator[list[Worker]]:
+    """At the end, turns get a while to finish. One that is cut short is taken again at the next start."""
     stop = threading.Event()
-
-    def drain(take_next: Callable[[], bool]) -> None:
-        while not stop.is_set() and take_next():
-            pass
-
-    analyst, watcher = Analyst(database), Watcher(database, settings)
-    investigator, reaper = Investigator(database, settings), Reaper(database, settings)
-    works: list[Callable[[], None]] = [analyst.look, watcher.look, investigator.look, reaper.look]
-    works += [Pruner(database, settings).look, partial(drain, partial(deliver_next, database))]
-    if github.has_credentials:
-        liaison = Liaison(database, settings, github)
-        works += [liaison.look_at_links, partial(drain, liaison.visit_next)]
-    for work in works:
-        threading.Thread(target=_repeat, args=(work, stop), daemon=True).start()
+    workers = [Worker(name, turn, stop) for name, turn in turns.items()]
+    for worker in workers:
+        worker.start()
     try:
-        yield
+        yield workers
     finally:
         stop.set()
-
-
-def _repeat(work: Callable[[], None], stop: threading.Event) -> None:
-    logged = None
-    while not stop.wait(POLL_SECONDS):
-        try:
-            work()
-            logged = None
-        except Exception as error:
-            if str(error) != logged:  # an outage is logged once, and not twice a second
-                _logger.error("%s", error, exc_info=not isinstance(error, StorageError))
-            logged = str(error)
+        deadline = time.monotonic() + STOPPING_SECONDS
+        for worker in workers:
+            worker.join(max(0, deadline - time.monotonic()))

@@ -37,8 +37,9 @@ services:
     depends_on:
       migrate: {condition: service_completed_successfully}
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
       interval: 10s
+    stop_grace_period: 60s
     ports: ["127.0.0.1:8000:8000"]
     networks: [default, database]
     volumes: ["mirrors:/cache"]

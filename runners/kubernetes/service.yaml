@@ -6,7 +6,8 @@ metadata:
   namespace: perfwatch
 spec:
   replicas: 2
-  strategy: {type: Recreate} # so that no older release runs on migrated tables
+  strategy: # once the new release has migrated the tables, the old one writes nothing, and is not ready
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {app.kubernetes.io/name: perfwatch}
   template:
@@ -15,6 +16,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -51,13 +53,16 @@ spec:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 4Gi}
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
-          livenessProbe: # not /healthz: a restart does not bring the database back
-            httpGet: {path: /metrics, port: http}
+          livenessProbe: # it stays well in an outage of the database, which a restart would not end
+            httpGet: {path: /healthz, port: http}
             initialDelaySeconds: 30
             timeoutSeconds: 5
             failureThreshold: 6
+          lifecycle:
+            preStop: # until the Service sends it no more requests
+              exec: {command: [sleep, "5"]}
       volumes:
         - {name: cache, emptyDir: {}}
         - {name: tmp, emptyDir: {}}

@@ -9,11 +9,15 @@ from urllib.parse import urlsplit
 
 import typer
 import yaml
+from fastapi.testclient import TestClient
 
 from perfwatch.cli import app
+from perfwatch.cli.serve import DRAIN_SECONDS
 from perfwatch.server.app import create_app
+from perfwatch.server.probing import PATIENCE_SECONDS
 from perfwatch.settings import Settings
 from perfwatch.store.database import Database
+from perfwatch.tracking.background import STOPPING_SECONDS
 
 ROOT = Path(__file__).parents[2]
 RUNNERS = ROOT / "runners"
@@ -81,6 +85,25 @@ def test_every_engine_waits_longer_than_the_agent_drains():
         )
     agent = services()["agent"]
     assert number(drain, " ".join(agent["command"])) + 60 < 60 * number(r"(\d+)m", agent["stop_grace_period"])
+
+
+def test_every_engine_waits_longer_than_the_service_drains():
+    pod, unit = pods()[0], (RUNNERS / "systemd" / "perfwatch.service").read_text()
+    _, pause = pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"]
+    waits = [
+        pod["terminationGracePeriodSeconds"] - int(pause),
+        number(r"^TimeoutStopSec=(\d+)$", unit),
+        number(r"(\d+)s", services()["service"]["stop_grace_period"]),
+    ]
+    assert min(waits) > DRAIN_SECONDS + STOPPING_SECONDS
+
+
+def test_an_outage_of_the_database_takes_a_pod_out_of_service_and_does_not_restart_it(tmp_path):
+    client = TestClient(create_app(Database(f"postgresql:///away?host={tmp_path}")))
+    [container] = pods()[0]["containers"]
+    for probe, status in (("livenessProbe", 200), ("readinessProbe", 503)):
+        assert client.get(container[probe]["httpGet"]["path"]).status_code == status
+        assert container[probe]["timeoutSeconds"] > PATIENCE_SECONDS
 
 
 def test_the_testbed_is_registered_by_the_pod_that_will_measure():

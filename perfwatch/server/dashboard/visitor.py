@@ -45,7 +45,8 @@ class Visitor:
             return public_names(connection) | self.signed_in.keys() | own
 
     def caller_at(self, project: str) -> Caller:
-        return replace(self.caller, grant=self.signed_in.get(project, self.caller.grant))
+        self.request.state.grant = grant = self.signed_in.get(project, self.caller.grant)  # for the log
+        return replace(self.caller, grant=grant)
 
 
 def _visitor(request: Request, caller: Who, database: Store) -> Visitor:
