@@ -3,7 +3,7 @@
 python -m tests.benchmarks.installing python3.11 python3.12
 
 Each install gets a new environment, outside the checkout. torch is large, so the environments of one
-interpreter share a copy of it.
+interpreter share a copy of it: the interpreter's own, if it has one.
 """
 
 import argparse
@@ -48,10 +48,17 @@ def build(folder):
 
 def install(python, folder, *requirements):
     """Into a new environment, whose site-packages is returned."""
-    run(python, "-m", "venv", folder)
+    run(python, "-m", "venv", "--clear", folder)
     run(folder / "bin/pip", "install", "--no-compile", *requirements)
     (packages,) = folder.glob("lib/python*/site-packages")
     return packages
+
+
+def folder_with_torch(python, folder, requirement):
+    where = "import importlib.util as u; print((s := u.find_spec('torch')) and s.origin or '')"
+    if own := run(python, "-I", "-c", where):
+        return Path(own).parents[1]
+    return install(python, folder, requirement)
 
 
 def look_at_dashboard(address, screenshot):
@@ -106,7 +113,7 @@ def main():
         requirements = build(folder)
         for python in chosen.interpreters:
             version = run(python, "--version")
-            torch = install(python, folder / "torch", chosen.torch)
+            torch = folder_with_torch(python, folder / "torch", chosen.torch)
             for source in chosen.sources:
                 started = time.monotonic()
                 packages = install(python, folder / source, *requirements[source])
@@ -119,7 +126,6 @@ def main():
                     flush=True,
                 )
                 rmtree(folder / source)
-            rmtree(folder / "torch")
 
 
 if __name__ == "__main__":
