@@ -12,7 +12,7 @@ from pydantic import SecretStr
 from perfwatch.action.workflow import Workflow
 from perfwatch.errors import PerfwatchError
 from perfwatch.git import GitError
-from perfwatch.measure.git import Repository, Revision
+from perfwatch.measure.repository import Repository, Revision
 from perfwatch.tracking.clone import Clone
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")

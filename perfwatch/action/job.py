@@ -9,7 +9,7 @@ from perfwatch.action.inputs import Inputs
 from perfwatch.action.keeping import Keeper
 from perfwatch.action.runner import Runner
 from perfwatch.action.workflow import Event, Workflow
-from perfwatch.measure.git import Revision
+from perfwatch.measure.repository import Revision
 from perfwatch.model.pull import Profile, PullReport, Standing
 from perfwatch.settings import Settings
 from perfwatch.tracking.measuring.choices import Choices

@@ -7,9 +7,9 @@ from perfwatch.action.job import Job, Outcome, Sides
 from perfwatch.action.keeping import is_passing
 from perfwatch.action.reporting import Reporter
 from perfwatch.action.workflow import EventGroup, EventPull
-from perfwatch.analysis.cost import with_cost
+from perfwatch.analysis.cost.tokens import with_cost
 from perfwatch.errors import PerfwatchError
-from perfwatch.measure.git import Revision
+from perfwatch.measure.repository import Revision
 from perfwatch.model.comparison import ComparisonWithRuns, PullRequest
 from perfwatch.model.pull import Part
 from perfwatch.report.terminal.comparison import comparison_lines

@@ -8,8 +8,8 @@ from perfwatch.errors import PerfwatchError
 from perfwatch.measure.builds.prebuilt import MissingArtifactError
 from perfwatch.measure.builds.sides import check_out
 from perfwatch.measure.config import ProjectConfig
-from perfwatch.measure.git import Repository, Revision
 from perfwatch.measure.progress import Progress, Step
+from perfwatch.measure.repository import Repository, Revision
 from perfwatch.model.job import Work
 from perfwatch.tracking.measuring.choices import Choices
 

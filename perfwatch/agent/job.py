@@ -17,8 +17,8 @@ from perfwatch.measure.builds.build import BuildError
 from perfwatch.measure.builds.prebuilt import MissingArtifactError
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig, parse_pattern
-from perfwatch.measure.git import Repository, Revision
 from perfwatch.measure.progress import Step
+from perfwatch.measure.repository import Repository, Revision
 from perfwatch.model.comparison import ComparisonWithRuns
 from perfwatch.model.fields import case_key
 from perfwatch.model.job import Assignment, Harvest

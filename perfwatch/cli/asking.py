@@ -35,7 +35,7 @@ def about(project: str | None, as_json: bool = False) -> Iterator[tuple["Archive
 def _implied_project(archive: "Archive") -> str:
     """The only one, or else this repository's."""
     from perfwatch.measure.config import ProjectConfig
-    from perfwatch.measure.git import Repository
+    from perfwatch.measure.repository import Repository
     from perfwatch.tracking.measuring.choices import Choices
 
     names = [project.name for project in archive.projects()]

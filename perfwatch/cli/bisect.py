@@ -40,8 +40,8 @@ def bisect(
     Exits with 0 if it names a commit, and 2 if nothing regressed or it cannot tell.
     """
     with output.reporting_errors(), _null_culprit_on_errors(as_json):
-        from perfwatch.analysis.cost import COST_METRIC, with_cost
-        from perfwatch.measure.git import Repository
+        from perfwatch.analysis.cost.tokens import COST_METRIC, with_cost
+        from perfwatch.measure.repository import Repository
         from perfwatch.model.bisection import Probe
         from perfwatch.report.terminal.bisection import bisection_lines, probe_line
         from perfwatch.settings import Settings

@@ -21,7 +21,7 @@ def set_budget(
 ) -> None:
     """Raise an alert when a metric stays past a limit: above it, or below where higher is better."""
     with asking.about(project, as_json) as (archive, project):
-        from perfwatch.analysis.cost import COST_METRIC, COST_UNIT
+        from perfwatch.analysis.cost.tokens import COST_METRIC, COST_UNIT
         from perfwatch.model.project import BudgetTerms
         from perfwatch.report.numbers import counted
         from perfwatch.tracking.operations import budgets

@@ -60,8 +60,8 @@ def compare(
     could be judged.
     """
     with output.reporting_errors(as_json):
-        from perfwatch.analysis.cost import with_cost
-        from perfwatch.measure.git import Repository
+        from perfwatch.analysis.cost.tokens import with_cost
+        from perfwatch.measure.repository import Repository
         from perfwatch.report.pull.cases import Outcome, cases_of, slowed
         from perfwatch.report.pull.reproduce import pattern_for
         from perfwatch.report.terminal.comparison import comparison_lines

@@ -9,7 +9,7 @@ from perfwatch.cli.serve import listen, serve_on
 from perfwatch.errors import PerfwatchError
 
 if TYPE_CHECKING:
-    from perfwatch.tracking.demo import Demo
+    from perfwatch.tracking.first_steps.demo import Demo
 
 
 def demo(
@@ -27,8 +27,8 @@ def demo(
         from perfwatch.settings import Settings
         from perfwatch.store.database import Database
         from perfwatch.tracking.archive import DatabaseArchive
-        from perfwatch.tracking.demo import open_demo
-        from perfwatch.tracking.demo_commits import PROJECT
+        from perfwatch.tracking.first_steps.demo import open_demo
+        from perfwatch.tracking.first_steps.demo_commits import PROJECT
 
         settings = Settings()
         database = Database.open(settings.database_url)
@@ -85,7 +85,7 @@ def _show_history(opened: "Demo") -> None:
 
 def _show_comparisons(opened: "Demo") -> None:
     from perfwatch.report.terminal.comparison import comparison_lines
-    from perfwatch.tracking.demo import STORIES
+    from perfwatch.tracking.first_steps.demo import STORIES
 
     for number, (change, story) in enumerate(STORIES, 1):
         comparison = opened.compare(change)
@@ -98,7 +98,7 @@ def _show_comparisons(opened: "Demo") -> None:
 def _show_alerts(opened: "Demo") -> None:
     from perfwatch.report.terminal.alerts import listing_lines
     from perfwatch.report.text import plain
-    from perfwatch.tracking.demo import MONTHLY_TOKENS
+    from perfwatch.tracking.first_steps.demo import MONTHLY_TOKENS
 
     alerts = opened.find_alerts()
     _show_title("Alerts from the history")

@@ -16,7 +16,7 @@ def doctor(as_json: options.Json = False) -> None:
     with output.reporting_errors(as_json):
         from perfwatch.report.text import plain
         from perfwatch.settings import Settings
-        from perfwatch.tracking.checkup import check_up
+        from perfwatch.tracking.first_steps.doctor import check_up
 
         with output.showing_progress() as progress:
             findings = check_up(Settings(), progress)

@@ -53,7 +53,7 @@ def explain(
             _explain_files(base, head, as_json)
             return
 
-        from perfwatch.measure.git import Repository
+        from perfwatch.measure.repository import Repository
         from perfwatch.report.terminal.explanation import explanation_lines
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive

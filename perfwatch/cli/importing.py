@@ -15,7 +15,7 @@ from perfwatch.errors import PerfwatchError
 if TYPE_CHECKING:
     from perfwatch.formats.draft import Given
     from perfwatch.formats.files import File
-    from perfwatch.measure.git import Repository
+    from perfwatch.measure.repository import Repository
     from perfwatch.model.run import Run
     from perfwatch.tracking.importing.importer import Importer
     from perfwatch.tracking.importing.placing import Placer
@@ -97,7 +97,7 @@ def import_runs(
 
 
 def _repository(named: Path | None) -> "Repository | None":
-    from perfwatch.measure.git import Repository
+    from perfwatch.measure.repository import Repository
 
     try:
         return Repository.containing(named or Path())

@@ -6,9 +6,9 @@ from perfwatch.cli import output
 def init() -> None:
     """Start a suite and a settings file in this repository. Nothing is overwritten."""
     with output.reporting_errors():
-        from perfwatch.measure.git import Repository
+        from perfwatch.measure.repository import Repository
         from perfwatch.report.text import plain
-        from perfwatch.tracking.starter import start_suite
+        from perfwatch.tracking.first_steps.init import start_suite
 
         lines = start_suite(Repository.containing(Path.cwd()).root)
         lines += [

@@ -130,7 +130,7 @@ def usage(
 def _sha(name: str) -> str:
     from pydantic import TypeAdapter, ValidationError
 
-    from perfwatch.measure.git import Repository
+    from perfwatch.measure.repository import Repository
     from perfwatch.model.fields import Sha
 
     with suppress(ValidationError):

@@ -25,8 +25,8 @@ def once(
     The call lies between cudaProfilerStart and cudaProfilerStop. Nothing is timed or stored.
     """
     with output.reporting_errors():
-        from perfwatch.measure.git import Repository, Revision
         from perfwatch.measure.profilers.one_call import WORKING_TREE_ARGUMENT
+        from perfwatch.measure.repository import Repository, Revision
         from perfwatch.settings import Settings
         from perfwatch.tracking.measuring.choices import Choices
         from perfwatch.tracking.measuring.once import call_once

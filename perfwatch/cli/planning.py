@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from perfwatch.cli import output
 
 if TYPE_CHECKING:
-    from perfwatch.measure.git import Revision
+    from perfwatch.measure.repository import Revision
     from perfwatch.model.forecast import Forecast
     from perfwatch.tracking.archive import Archive
     from perfwatch.tracking.measuring.forecasting import Forecaster

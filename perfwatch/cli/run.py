@@ -42,8 +42,8 @@ def run(
     """
     done: list[Measured] = []
     with output.reporting_errors(as_json):
-        from perfwatch.analysis.cost import costs_of
-        from perfwatch.measure.git import Repository
+        from perfwatch.analysis.cost.tokens import costs_of
+        from perfwatch.measure.repository import Repository
         from perfwatch.settings import Settings
         from perfwatch.tracking.archive import open_archive
         from perfwatch.tracking.measuring.choices import Choices

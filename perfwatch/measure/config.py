@@ -14,8 +14,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, fi
 
 from perfwatch.errors import PerfwatchError, describe_problems
 from perfwatch.measure.builds.prebuilt import placeholders_in
-from perfwatch.measure.git import Revision
 from perfwatch.measure.globs import check_glob
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.workers.wrappers import WRAPPER_VARIABLE
 from perfwatch.model.fields import Document, Name
 

@@ -8,8 +8,8 @@ from perfwatch.model.fields import storable
 from perfwatch.model.series import EnvironmentChange
 from perfwatch.model.verdict import Verdict
 from perfwatch.report import numbers
+from perfwatch.report.comparison import RESTATED
 from perfwatch.report.text import plain
-from perfwatch.report.view import RESTATED
 
 MOST_PHRASES = 4
 MOST_FACTS = 3

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from perfwatch.model.comparison import Comparison, Row
 from perfwatch.model.run import Result, Run
-from perfwatch.report import numbers, view
+from perfwatch.report import comparison as view
+from perfwatch.report import numbers
 from perfwatch.report.pull import markdown
 from perfwatch.report.pull.facts import differences
 from perfwatch.report.spreadsheet import BYTE_ORDER_MARK, csv_text, inert, inert_json

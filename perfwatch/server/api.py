@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel
 
-from perfwatch.analysis.cost import with_cost
+from perfwatch.analysis.cost.tokens import with_cost
 from perfwatch.model.comparison import ID_PATTERN, Comparison, ComparisonSummary, ComparisonWithRuns
 from perfwatch.model.explanation import ExplanationWithTraces
 from perfwatch.model.fields import Limit, Name, Offset, Page, Sha, page_of

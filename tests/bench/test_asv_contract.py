@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from perfwatch.model.fields import case_name
-from perfwatch.tracking.demo_commits import reference_files
-from perfwatch.tracking.scratch import template
+from perfwatch.tracking.first_steps.demo_commits import reference_files
+from perfwatch.tracking.first_steps.scratch import template
 
 ORDINARY = {
     "bench/__init__.py": "",

@@ -3,7 +3,7 @@
 python -m tests.benchmarks.cpu_explain --repeat 10
 """
 
-from perfwatch.tracking.demo_commits import HARMLESS, SLOWDOWN, Edit
+from perfwatch.tracking.first_steps.demo_commits import HARMLESS, SLOWDOWN, Edit
 from tests.benchmarks.gpu_explain import STEP, explain_each
 
 DECODING = ("decode", "Launching", "time_generate", {"model": "tiny", "batch": 2, "mode": "eager"})

@@ -17,8 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from perfwatch.tracking import scratch
-from perfwatch.tracking.demo_commits import reference_files
+from perfwatch.tracking.first_steps import scratch
+from perfwatch.tracking.first_steps.demo_commits import reference_files
 from tests.benchmarks.gpu_agent import PROJECT, SLOWDOWN
 from tests.benchmarks.scratch import DECODING, SIX_KERNELS, name_of
 

@@ -15,8 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from perfwatch.tracking import scratch
-from perfwatch.tracking.demo_commits import Edit, reference_files
+from perfwatch.tracking.first_steps import scratch
+from perfwatch.tracking.first_steps.demo_commits import Edit, reference_files
 from tests.benchmarks.scratch import DECODING, SIX_KERNELS, name_of
 from tests.fixtures.server import serving
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from perfwatch.model.explanation import Explanation
 from perfwatch.report.numbers import percent
 from perfwatch.report.terminal.explanation import explanation_lines
-from perfwatch.tracking.demo_commits import HARMLESS, Edit, reference_files
+from perfwatch.tracking.first_steps.demo_commits import HARMLESS, Edit, reference_files
 from tests.benchmarks import explain_recorder
 from tests.benchmarks.scratch import DECODING, selecting, workspace
 

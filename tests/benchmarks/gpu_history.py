@@ -9,7 +9,7 @@ from pathlib import Path
 
 from perfwatch.model.alert import Alert
 from perfwatch.report.terminal.alerts import listing_lines
-from perfwatch.tracking.demo_commits import Edit, reference_files
+from perfwatch.tracking.first_steps.demo_commits import Edit, reference_files
 from tests.benchmarks.gpu_verdicts import SLOWDOWNS
 from tests.benchmarks.scratch import DECODING, SIX_KERNELS, name_of, selecting, workspace
 

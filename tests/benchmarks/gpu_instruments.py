@@ -17,7 +17,7 @@ import torch
 from perfwatch.bundled import bundled
 from perfwatch.measure.hardware.gpu import Gpu
 from perfwatch.model.fields import case_name
-from perfwatch.tracking.demo_commits import reference_files
+from perfwatch.tracking.first_steps.demo_commits import reference_files
 from tests.benchmarks.scratch import DECODING, SIX_KERNELS, name_of, selecting, workspace
 
 SHORT_SECONDS, LONG_SECONDS, SETTLE_SECONDS = 1.05, 8.0, 0.5

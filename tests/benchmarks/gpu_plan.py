@@ -3,7 +3,7 @@
 python -m tests.benchmarks.gpu_plan
 """
 
-from perfwatch.tracking.demo_commits import HARMLESS, reference_files
+from perfwatch.tracking.first_steps.demo_commits import HARMLESS, reference_files
 from tests.benchmarks.gpu_explain import edited
 from tests.benchmarks.scratch import DECODING, SIX_KERNELS, selecting, show_comparison, workspace
 

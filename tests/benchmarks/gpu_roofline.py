@@ -7,7 +7,7 @@ import sys
 
 from perfwatch.model.explanation import Explanation
 from perfwatch.report.terminal.explanation import explanation_lines
-from perfwatch.tracking.demo_commits import reference_files
+from perfwatch.tracking.first_steps.demo_commits import reference_files
 from tests.benchmarks.gpu_explain import top_cause
 from tests.benchmarks.scratch import SIX_KERNELS, selecting, workspace
 

@@ -12,11 +12,11 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from perfwatch.analysis.cost import cost_per_million_tokens
+from perfwatch.analysis.cost.tokens import cost_per_million_tokens
 from perfwatch.model.fields import case_name
 from perfwatch.model.run import Run
-from perfwatch.tracking.demo import GPU_HOUR_PRICE
-from perfwatch.tracking.demo_commits import reference_files
+from perfwatch.tracking.first_steps.demo import GPU_HOUR_PRICE
+from perfwatch.tracking.first_steps.demo_commits import reference_files
 from tests.benchmarks.scratch import show_comparison, workspace
 
 PARTS = ["whole", "quick", "decoder"]

@@ -6,7 +6,7 @@ python -m tests.benchmarks.gpu_verdicts [--identical 10]
 import argparse
 from collections import Counter
 
-from perfwatch.tracking.demo_commits import Edit, reference_files
+from perfwatch.tracking.first_steps.demo_commits import Edit, reference_files
 from tests.benchmarks.scratch import SIX_KERNELS, selecting, show_comparison, workspace
 
 # Small edits to the RMSNorm kernel. Some break its neighbours in the file, which are not run here.

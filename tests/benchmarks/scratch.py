@@ -13,7 +13,7 @@ from pathlib import Path
 from perfwatch.model.comparison import Comparison
 from perfwatch.model.fields import case_name
 from perfwatch.report.terminal.comparison import comparison_lines
-from perfwatch.tracking import scratch
+from perfwatch.tracking.first_steps import scratch
 
 # The kernel cases that perfwatch's own instruments are tried on: module, class, method and parameters.
 SIX_KERNELS = [

@@ -18,8 +18,8 @@ from perfwatch.model.run import Run
 from perfwatch.model.traffic import TrafficRequest, VolumeRequest, WeightRequest
 from perfwatch.store.database import Database
 from perfwatch.tracking.archive import DatabaseArchive
-from perfwatch.tracking.demo import GPU_HOUR_PRICE, MONTHLY_TOKENS
-from perfwatch.tracking.demo_commits import PROJECT
+from perfwatch.tracking.first_steps.demo import GPU_HOUR_PRICE, MONTHLY_TOKENS
+from perfwatch.tracking.first_steps.demo_commits import PROJECT
 from perfwatch.tracking.operations import prices
 from tests.fixtures.server import serving
 

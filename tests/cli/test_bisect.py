@@ -8,8 +8,8 @@ from perfwatch.cli import app, output
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig
-from perfwatch.measure.git import Repository
 from perfwatch.measure.progress import silent
+from perfwatch.measure.repository import Repository
 from perfwatch.model.bisection import Probe
 from perfwatch.model.series import CaseName
 from perfwatch.settings import Settings

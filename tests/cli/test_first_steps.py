@@ -13,8 +13,8 @@ from types import SimpleNamespace
 from perfwatch.measure.progress import silent
 from perfwatch.measure.trials import schedule
 from perfwatch.settings import Settings
-from perfwatch.tracking import demo, demo_commits, scratch
 from perfwatch.tracking.archive import open_archive
+from perfwatch.tracking.first_steps import demo, demo_commits, scratch
 
 
 def test_help_imports_nothing_heavy():

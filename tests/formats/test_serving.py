@@ -11,13 +11,13 @@ from perfwatch.errors import InvalidError
 from perfwatch.formats.serving import portable_name
 from tests.fixtures.costs import answer, daily, rent, store
 from tests.fixtures.formats import Imported
-from tests.formats.test_aiperf import EXPORT, PHASED_CONFIG
-from tests.formats.test_guidellm import REPORT
-from tests.formats.test_llama_bench import ROW
-from tests.formats.test_sglang import LINE, SERVER
-from tests.formats.test_vllm_latency import LATENCY
-from tests.formats.test_vllm_serve import SERVE
-from tests.formats.test_vllm_throughput import OFFLINE
+from tests.formats.tools.test_aiperf import EXPORT, PHASED_CONFIG
+from tests.formats.tools.test_guidellm import REPORT
+from tests.formats.tools.test_llama_bench import ROW
+from tests.formats.tools.test_sglang import LINE, SERVER
+from tests.formats.tools.test_vllm_latency import LATENCY
+from tests.formats.tools.test_vllm_serve import SERVE
+from tests.formats.tools.test_vllm_throughput import OFFLINE
 
 WRONG = [
     None,

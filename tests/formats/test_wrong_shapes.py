@@ -9,12 +9,12 @@ import pytest
 
 from perfwatch.errors import InvalidError
 from tests.fixtures.formats import Imported
-from tests.formats import test_bencher as bencher
-from tests.formats import test_github_action_benchmark as action
-from tests.formats import test_github_action_custom as custom
-from tests.formats import test_google_benchmark as google
-from tests.formats import test_nvbench as nvbench
-from tests.formats import test_pytest_benchmark as pytest_benchmark
+from tests.formats.tools import test_bencher as bencher
+from tests.formats.tools import test_github_action_benchmark as action
+from tests.formats.tools import test_github_action_custom as custom
+from tests.formats.tools import test_google_benchmark as google
+from tests.formats.tools import test_nvbench as nvbench
+from tests.formats.tools import test_pytest_benchmark as pytest_benchmark
 
 ATTEMPTS = 60
 STRANGERS = [

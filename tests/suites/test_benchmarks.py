@@ -12,7 +12,7 @@ from perfwatch.bundled import bundled
 from perfwatch.cli.run import run
 from perfwatch.measure.trials import group, plan
 from perfwatch.model.fields import case_key, case_name
-from perfwatch.tracking.demo_commits import Edit, reference_files
+from perfwatch.tracking.first_steps.demo_commits import Edit, reference_files
 
 GPU_ONLY = r"triton|cudnn|graph|Paged|HostCopy|Upload"
 WRONG_CODE = [

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from perfwatch.tracking.demo_commits import reference_files
+from perfwatch.tracking.first_steps.demo_commits import reference_files
 from tests.fixtures.project import rows
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]  # one at a time, or they void each other

@@ -11,8 +11,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from perfwatch.measure.builds.trees import content_id, nested_repository
-from perfwatch.measure.git import Repository, Revision
 from perfwatch.measure.globs import glob_matches
+from perfwatch.measure.repository import Repository, Revision
 
 # They decide what the other files hold once they are checked out.
 ALWAYS_INPUTS = (".gitattributes", ".gitmodules")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from perfwatch.errors import PerfwatchError
-from perfwatch.measure.git import Revision
+from perfwatch.measure.repository import Revision
 
 # Not a shell's ${NAME}, nor a Go template's {{name}}.
 PLACEHOLDER = re.compile(r"(?<![${])\{([a-z_]+)(?::(\d+))?\}")

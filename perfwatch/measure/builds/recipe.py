@@ -21,8 +21,8 @@ from perfwatch.measure.builds.interpreter import (
 from perfwatch.measure.builds.prebuilt import MissingArtifactError, placeholders_in
 from perfwatch.measure.builds.trees import checked_out_submodules, write_tree
 from perfwatch.measure.config import ProjectConfig
-from perfwatch.measure.git import Revision
 from perfwatch.measure.progress import Progress, Step
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.workers.wrappers import Wrapper
 
 WRAPPED_PYTHON = "python3"

@@ -20,8 +20,8 @@ from perfwatch.measure.builds.trees import content_id, write_tree
 from perfwatch.measure.builds.variants import Variant
 from perfwatch.measure.builds.wheels import WHEEL_FOLDER, WHEEL_SCRIPTS, Wheel
 from perfwatch.measure.config import ProjectConfig
-from perfwatch.measure.git import Revision
 from perfwatch.measure.progress import Progress, silent
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.workers.wrappers import open_wrapper
 from perfwatch.model.run import Role
 

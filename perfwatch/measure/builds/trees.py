@@ -7,7 +7,7 @@ from pathlib import Path
 
 from perfwatch.errors import PerfwatchError
 from perfwatch.git import GitError, git
-from perfwatch.measure.git import Repository, Revision
+from perfwatch.measure.repository import Repository, Revision
 
 
 def content_id(revision: Revision) -> str:

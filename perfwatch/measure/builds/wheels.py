@@ -15,7 +15,7 @@ import httpx2
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.builds.interpreter import Interpreter
 from perfwatch.measure.builds.prebuilt import MissingArtifactError, filled_in
-from perfwatch.measure.git import Revision
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.workers.wrappers import WRAPPER_VARIABLE, run_to_end
 
 WHEEL_FOLDER = ".perfwatch-wheel"  # in the tree

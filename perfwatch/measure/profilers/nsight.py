@@ -10,11 +10,11 @@ from pathlib import Path
 from perfwatch.bench.workers.once import POLL_SECONDS
 from perfwatch.measure.builds.sides import Side
 from perfwatch.measure.cases import Case
-from perfwatch.measure.git import Revision
 from perfwatch.measure.hardware.cards import Cards
 from perfwatch.measure.profilers.ncu_program import find_ncu, selecting
 from perfwatch.measure.profilers.ncu_run import NcuRun, with_counters
 from perfwatch.measure.profilers.one_call import WORKING_TREE_ARGUMENT, is_callable_once
+from perfwatch.measure.repository import Revision
 from perfwatch.model.explanation import Kernel, KernelFacts
 from perfwatch.model.fields import storable
 from perfwatch.model.run import Role

@@ -23,8 +23,8 @@ import perfwatch.bench
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.builds.cache import cached_folder, key_of
 from perfwatch.measure.builds.prebuilt import filled_in
-from perfwatch.measure.git import Revision
 from perfwatch.measure.logs import tail
+from perfwatch.measure.repository import Revision
 
 BENCH_FOLDER = Path(perfwatch.bench.__file__).parent
 LENT_PACKAGES = ("perfwatch", "asv_runner", "pympler")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from perfwatch.model.comparison import Comparison
 from perfwatch.model.pull import Part, PullReport, Standing
 from perfwatch.report import numbers
+from perfwatch.report.comparison import assumptions_of
 from perfwatch.report.pull import facts, markdown, reproduce, table
 from perfwatch.report.pull.cases import Case, Outcome, having
-from perfwatch.report.pull.explanation import explain
+from perfwatch.report.pull.details import explain
 from perfwatch.report.pull.markers import marked_as_why
 from perfwatch.report.pull.trade_offs import describe_trade_off, is_trade_off
 from perfwatch.report.pull.why import describe_profiles
-from perfwatch.report.view import assumptions_of
 
 VISIBLE_CASES = 10
 FOLDED_CASES = 40

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from perfwatch.analysis.cost import with_cost
+from perfwatch.analysis.cost.tokens import with_cost
 from perfwatch.model.comparison import RAN_ON_BASE, Comparison, Row
 from perfwatch.model.fields import CaseKey, case_key
 from perfwatch.model.pull import Acceptance, Coverage
 from perfwatch.model.verdict import Verdict
-from perfwatch.report.view import RESTATED
+from perfwatch.report.comparison import RESTATED
 
 
 class Outcome(Enum):

@@ -4,12 +4,12 @@ import math
 import re
 from collections.abc import Sequence
 
-from perfwatch.analysis.cost import COST_METRIC, COST_UNIT
+from perfwatch.analysis.cost.tokens import COST_METRIC, COST_UNIT
 from perfwatch.model.comparison import Row
 from perfwatch.report import numbers
+from perfwatch.report.comparison import RESTATED, line_of
 from perfwatch.report.pull import markdown
 from perfwatch.report.pull.cases import Case, Outcome, magnitude
-from perfwatch.report.view import RESTATED, line_of
 
 COLUMNS = {"Case": ":--", "Metric": ":--", "Before → after": "--:", "Change": "--:", "95% interval": "--:"}
 MOST_METRICS = 6

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from perfwatch.analysis.cost import COST_METRIC, COST_UNIT
+from perfwatch.analysis.cost.tokens import COST_METRIC, COST_UNIT
 from perfwatch.model.comparison import Row
 from perfwatch.model.verdict import Verdict
 from perfwatch.report import numbers
 from perfwatch.report.alerts import MOST_PHRASES, SPEEDS, describe_move, describe_speed
+from perfwatch.report.comparison import RESTATED
 from perfwatch.report.pull import markdown
 from perfwatch.report.pull.table import metric_name
-from perfwatch.report.view import RESTATED
 
 # What speed and power come to.
 _EFFECTS = {"energy_per_request": "J/request", "energy_per_call": "J/call", COST_METRIC: COST_UNIT}

@@ -8,9 +8,9 @@ from perfwatch.model.comparison import ComparedRevision, Comparison
 from perfwatch.model.run import Testbed
 from perfwatch.model.verdict import Verdict
 from perfwatch.report import numbers
+from perfwatch.report.comparison import COLUMNS, Line, describe_revision, view_of
 from perfwatch.report.differences import describe_packages, describe_variation
 from perfwatch.report.text import one_line, padded, plain, widest
-from perfwatch.report.view import COLUMNS, Line, describe_revision, view_of
 
 _STYLES = {
     Verdict.REGRESSION: "bold red",

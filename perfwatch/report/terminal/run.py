@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from perfwatch.analysis.cost import COST_METRIC, COST_UNIT, NO_PRICE, costs_of
+from perfwatch.analysis.cost.tokens import COST_METRIC, COST_UNIT, NO_PRICE, costs_of
 from perfwatch.model.fields import case_key, case_name
 from perfwatch.model.run import Result, Run
 from perfwatch.report import numbers
+from perfwatch.report.comparison import price_note
 from perfwatch.report.text import one_line, padded, plain, widest
-from perfwatch.report.view import price_note
 
 
 def run_lines(run: Run, gpu_hour_price: float | None = None) -> Iterator[Text]:

@@ -9,8 +9,8 @@ from perfwatch.errors import InvalidError
 from perfwatch.model.alert import STATES, Alert, BulkTriage, State, Triage
 from perfwatch.model.fields import Id, Name
 from perfwatch.report.alerts import notification
+from perfwatch.report.comparison import view_of
 from perfwatch.report.pull.markdown import fenced
-from perfwatch.report.view import view_of
 from perfwatch.server.dashboard.addresses import repository_page
 from perfwatch.server.dashboard.desk import AtDesk, Desk, Submitted
 from perfwatch.server.dashboard.inputs import Paged, Typed, parsed

@@ -8,12 +8,13 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Path, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 
-from perfwatch.analysis.cost import with_cost
+from perfwatch.analysis.cost.tokens import with_cost
 from perfwatch.errors import InvalidError
 from perfwatch.model.comparison import ID_PATTERN, Comparison, Outcome, Row
 from perfwatch.model.fields import Name
 from perfwatch.model.verdict import Verdict
-from perfwatch.report import differences, exports, view
+from perfwatch.report import comparison as view
+from perfwatch.report import differences, exports
 from perfwatch.server.access import Store
 from perfwatch.server.dashboard.desk import AtDesk, Desk
 from perfwatch.server.dashboard.inputs import Paged, Typed

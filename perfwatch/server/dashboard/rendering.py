@@ -16,7 +16,8 @@ from pydantic import BaseModel
 
 from perfwatch.bundled import bundled
 from perfwatch.model.alert import Alert
-from perfwatch.report import alerts, cost, drawing, explanation, fleet, numbers, view
+from perfwatch.report import alerts, cost, drawing, explanation, fleet, numbers
+from perfwatch.report import comparison as view
 from perfwatch.report.pull.reproduce import pattern_for
 from perfwatch.report.text import plain
 from perfwatch.server.dashboard import addresses, assets

@@ -10,7 +10,7 @@ from perfwatch.model.explanation import CaseExplanation, Explanation
 from perfwatch.model.fields import CaseKey, case_key
 from perfwatch.model.job import MOST_PROFILED, Job
 from perfwatch.model.verdict import Verdict
-from perfwatch.report.view import worst_cases_first
+from perfwatch.report.comparison import worst_cases_first
 from perfwatch.store import explanations, jobs, pulls
 from perfwatch.tracking.browsing.roofline import roofline_plot
 from perfwatch.tracking.fleet.roster import served_testbeds

@@ -6,8 +6,8 @@ from datetime import date
 from functools import cached_property
 from itertools import groupby
 
-from perfwatch.analysis.cost import COST_METRIC
-from perfwatch.analysis.noise import LEVEL_WIDTH
+from perfwatch.analysis.cost.tokens import COST_METRIC
+from perfwatch.analysis.history.noise import LEVEL_WIDTH
 from perfwatch.model.chart import Chart, Mark, MarkKind, Panel
 from perfwatch.model.fields import storable
 from perfwatch.model.verdict import Verdict

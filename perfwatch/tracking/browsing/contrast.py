@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from perfwatch.analysis.apart import Summary, difference_apart
 from perfwatch.analysis.difference import Difference
-from perfwatch.analysis.noise import NOISE_COMMITS
+from perfwatch.analysis.history.across_runs import Summary, difference_apart
+from perfwatch.analysis.history.noise import NOISE_COMMITS
 from perfwatch.analysis.verdicts import Evidence, Limits, judge_differences
 from perfwatch.model.comparison import ComparedRevision, Comparison, Outcome, Row
 from perfwatch.model.run import Testbed

@@ -8,7 +8,7 @@ from perfwatch.model.comparison import Comparison, Row
 from perfwatch.model.investigation import Investigation
 from perfwatch.model.job import Job
 from perfwatch.report.alerts import culprit_of
-from perfwatch.report.view import is_noise, worst_cases_first
+from perfwatch.report.comparison import is_noise, worst_cases_first
 from perfwatch.store import comparisons, jobs
 from perfwatch.tracking.browsing.charts import Charting
 from perfwatch.tracking.browsing.metrics import headline_metrics

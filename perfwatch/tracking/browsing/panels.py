@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from perfwatch.analysis.noise import noise_band
-from perfwatch.analysis.thinning import thinned
+from perfwatch.analysis.history.noise import noise_band
+from perfwatch.analysis.history.thinning import thinned
 from perfwatch.model.chart import Band, Mark, Panel, Trace
 from perfwatch.report import numbers
 from perfwatch.report.alerts import short

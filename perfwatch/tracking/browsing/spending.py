@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from perfwatch.analysis.frontier import frontier
+from perfwatch.analysis.cost.frontier import frontier
 from perfwatch.model.alert import Finding, Impact, State
 from perfwatch.model.cost import Candidate, Objective
 from perfwatch.store.findings import Filed

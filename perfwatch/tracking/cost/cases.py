@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
-from perfwatch.analysis.pricing import Tariff
+from perfwatch.analysis.cost.pricing import Tariff
 from perfwatch.model.cost import CaseCost, CostPoint, UnitCost
 from perfwatch.tracking.cost.meter import Meter, meter_of
 from perfwatch.tracking.cost.price_book import NoCostError, PriceBook, today

@@ -5,7 +5,7 @@ import statistics
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
-from perfwatch.analysis.pricing import JOULES_A_KWH
+from perfwatch.analysis.cost.pricing import JOULES_A_KWH
 from perfwatch.model.alert import Finding, Impact
 from perfwatch.model.traffic import Portion
 from perfwatch.model.verdict import Verdict

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from perfwatch.analysis.pricing import Tariff
+from perfwatch.analysis.cost.pricing import Tariff
 from perfwatch.model.traffic import Counted
 from perfwatch.tracking.cost.price_book import NoCostError
 from perfwatch.tracking.timeline import CaseHistory, Point, TrackedCase

@@ -8,8 +8,8 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Literal
 
-from perfwatch.analysis.month import Day, cost_of, in_cents, split_change
-from perfwatch.analysis.pricing import JOULES_A_KWH
+from perfwatch.analysis.cost.month import Day, cost_of, in_cents, split_change
+from perfwatch.analysis.cost.pricing import JOULES_A_KWH
 from perfwatch.model.cost import LevelChange, MonthlyCost, MonthlyPortion, Split
 from perfwatch.model.traffic import Portion
 from perfwatch.store.alerts import states_by_commit

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
 
-from perfwatch.analysis.pricing import Tariff, tariff_of
+from perfwatch.analysis.cost.pricing import Tariff, tariff_of
 from perfwatch.model.price import Price
 from perfwatch.model.run import split_label
 

@@ -13,12 +13,12 @@ from perfwatch.measure.builds.build import BuildError
 from perfwatch.measure.builds.interpreter import inherited_variables
 from perfwatch.measure.builds.sides import Checkout, check_out, check_out_suite
 from perfwatch.measure.cases import Case, Selection
-from perfwatch.measure.git import Revision
 from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.profilers import nsight
 from perfwatch.measure.profilers.one_call import is_callable_once
 from perfwatch.measure.profilers.servers import ServerProfilingRig
 from perfwatch.measure.progress import Progress, Step, silent
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.session import Session, open_session
 from perfwatch.measure.trials.records import CaseRecord, SideRecord
 from perfwatch.measure.workers.processes import TrialError

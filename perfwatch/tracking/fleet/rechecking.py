@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from perfwatch.analysis.shift import has_shifted
+from perfwatch.analysis.history.machine_shift import has_shifted
 from perfwatch.model.alert import Finding, Proof
 from perfwatch.model.fields import case_key
 from perfwatch.model.investigation import Investigation

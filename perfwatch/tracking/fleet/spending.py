@@ -3,7 +3,7 @@
 from collections import defaultdict
 from datetime import date, datetime, timedelta
 
-from perfwatch.analysis.pricing import JOULES_A_KWH
+from perfwatch.analysis.cost.pricing import JOULES_A_KWH
 from perfwatch.model.job import Usage, Use
 from perfwatch.store import leases, prices
 from perfwatch.store.leases import Spending

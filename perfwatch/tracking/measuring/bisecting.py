@@ -10,9 +10,9 @@ from perfwatch.measure.builds.build import BuildError
 from perfwatch.measure.builds.prebuilt import MissingArtifactError
 from perfwatch.measure.cases import Selection
 from perfwatch.measure.config import ProjectConfig
-from perfwatch.measure.git import Revision
 from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.progress import Progress
+from perfwatch.measure.repository import Revision
 from perfwatch.model.bisection import Bisection, Probe, ProbeResult, Reading, Search
 from perfwatch.model.comparison import Comparison, ComparisonWithRuns
 from perfwatch.model.fields import case_key

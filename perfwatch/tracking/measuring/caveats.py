@@ -7,7 +7,7 @@ import numpy as np
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.cases import Selection, Suite
 from perfwatch.measure.config import ProjectConfig
-from perfwatch.measure.git import Revision
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.trials.metrics import ROOFLINE
 from perfwatch.measure.trials.records import CaseRecord
 from perfwatch.measure.trials.rig import Rig

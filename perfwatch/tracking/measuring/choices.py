@@ -7,7 +7,7 @@ from perfwatch.analysis.verdicts import Limits
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.cases import Case
 from perfwatch.measure.config import ProjectConfig, config_of_folder, config_of_revision
-from perfwatch.measure.git import Repository, Revision
+from perfwatch.measure.repository import Repository, Revision
 
 # These describe a commit's tree, so each commit brings its own.
 BUILD_KEYS = {"build", "build_inputs", "build_timeout", "wheel", "wrapper"}

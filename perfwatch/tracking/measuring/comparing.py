@@ -14,9 +14,9 @@ from perfwatch.measure.builds.interpreter import inherited_variables
 from perfwatch.measure.builds.sides import Checkout, check_out, check_out_suite
 from perfwatch.measure.builds.variants import Variant
 from perfwatch.measure.cases import Case, Selection, Suite
-from perfwatch.measure.git import Revision
 from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.progress import Progress, Step, silent
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.session import Session, open_session
 from perfwatch.measure.trials.metrics import COMMAND_TIME, main_metric
 from perfwatch.measure.trials.plan import PROCESSES_PER_BLOCK

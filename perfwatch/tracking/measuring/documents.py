@@ -6,8 +6,8 @@ from datetime import datetime
 
 from perfwatch.measure.builds.interpreter import Interpreter
 from perfwatch.measure.cases import Case, Selection, Suite
-from perfwatch.measure.git import Revision
 from perfwatch.measure.hardware.machine import Machine
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.trials.metrics import Metric, main_metric
 from perfwatch.measure.trials.records import CaseRecord, SideRecord
 from perfwatch.model.comparison import ComparedRevision

@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.builds.sides import Checkout, check_out, with_suite
 from perfwatch.measure.cases import Selection, discover
-from perfwatch.measure.git import Revision
 from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.progress import Progress, Step, silent
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.session import open_launcher
 from perfwatch.measure.trials.lineup import Lineup, share_of
 from perfwatch.measure.trials.records import CaseRecord, SideRecord

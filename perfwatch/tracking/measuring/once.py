@@ -7,11 +7,11 @@ from perfwatch.errors import PerfwatchError
 from perfwatch.measure.builds.interpreter import inherited_variables
 from perfwatch.measure.builds.sides import Side, check_out, check_out_suite, with_suite
 from perfwatch.measure.cases import Case, Selection, Suite, discover
-from perfwatch.measure.git import Revision
 from perfwatch.measure.hardware.cards import Cards
 from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.profilers.one_call import OneCall, is_callable_once
 from perfwatch.measure.progress import Progress, Step, silent
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.session import open_launcher
 from perfwatch.settings import Settings
 from perfwatch.tracking.measuring.caveats import CASES_LISTED, no_cases_error, no_suite_error

@@ -13,9 +13,9 @@ from perfwatch.measure.builds.build import BuildError
 from perfwatch.measure.builds.interpreter import inherited_variables
 from perfwatch.measure.builds.sides import Checkout, check_out
 from perfwatch.measure.cases import Case, Selection, Suite
-from perfwatch.measure.git import Revision
 from perfwatch.measure.hardware.machine import Machine
 from perfwatch.measure.progress import Progress, Step, seconds_left, silent
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.session import open_session
 from perfwatch.measure.trials.plan import PROCESSES_PER_BLOCK
 from perfwatch.measure.trials.records import CaseRecord

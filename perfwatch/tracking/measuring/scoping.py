@@ -6,8 +6,8 @@ from enum import IntEnum
 
 from perfwatch.measure.cases import Case, Selection
 from perfwatch.measure.config import EVERY_CASE, PullRequestSettings
-from perfwatch.measure.git import Revision
 from perfwatch.measure.globs import glob_matches
+from perfwatch.measure.repository import Revision
 from perfwatch.measure.trials.records import CaseRecord
 from perfwatch.measure.wrapped.commands import CommandRecord
 from perfwatch.measure.wrapped.searching import Search

@@ -2,7 +2,7 @@
 
 import re
 
-from perfwatch.analysis.cost import COST_METRIC, COST_UNIT
+from perfwatch.analysis.cost.tokens import COST_METRIC, COST_UNIT
 from perfwatch.model.project import BudgetTerms
 from perfwatch.model.units import to_base
 from perfwatch.tracking.timeline import TrackedCase, is_named

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfwatch.analysis import Change, find_changes, find_drifts
-from perfwatch.analysis.breaches import find_breaches
-from perfwatch.analysis.cost import COST_METRIC, COST_UNIT
-from perfwatch.analysis.jumps import find_jumps
-from perfwatch.analysis.reverts import reverts
+from perfwatch.analysis.cost.tokens import COST_METRIC, COST_UNIT
+from perfwatch.analysis.history.breaches import find_breaches
+from perfwatch.analysis.history.jumps import find_jumps
+from perfwatch.analysis.history.reverts import reverts
 from perfwatch.model.alert import Finding, Kind
 from perfwatch.model.project import BudgetTerms
 from perfwatch.model.verdict import Verdict

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from perfwatch.analysis import Change
-from perfwatch.analysis.reverts import reverts
+from perfwatch.analysis.history.reverts import reverts
 from perfwatch.model.alert import Finding
 from perfwatch.model.investigation import Investigation
 from perfwatch.model.verdict import Verdict

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from perfwatch.analysis.noise import NOISE_COMMITS, relative_noise
+from perfwatch.analysis.history.noise import NOISE_COMMITS, relative_noise
 from perfwatch.model.alert import Finding
 from perfwatch.model.series import Health, Standing
 from perfwatch.model.verdict import Verdict

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from perfwatch.analysis.cost import costs_of, with_cost
+from perfwatch.analysis.cost.tokens import costs_of, with_cost
 from perfwatch.bench import Needs
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.cases import Selection

@@ -7,13 +7,13 @@ import sys
 import pytest
 
 from perfwatch.measure.hardware.locks import DeviceLock
-from perfwatch.tracking.checkup import strangers_finding
+from perfwatch.tracking.first_steps.doctor import strangers_finding
 
 INSIDE = """
 import sys
 from pathlib import Path
 from perfwatch.measure.hardware.locks import DeviceLock
-from perfwatch.tracking.checkup import lock_finding
+from perfwatch.tracking.first_steps.doctor import lock_finding
 for folder in map(Path, sys.argv[1:]):
     finding = lock_finding(folder)
     print(DeviceLock(folder, "card").take_if_free(), finding.state, finding.detail, sep="|")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from perfwatch.analysis.cost import with_cost
+from perfwatch.analysis.cost.tokens import with_cost
 from perfwatch.measure.trials import rig
 from perfwatch.measure.wrapped import execution
 from tests.fixtures.project import is_running, rows, wait_until

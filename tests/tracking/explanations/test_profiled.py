@@ -12,8 +12,8 @@ from perfwatch.measure.profilers.rig import TritonKernel
 from perfwatch.model.explanation import Cause, Kernel, KernelFacts, Pair, Part, Position
 from perfwatch.model.run import Telemetry
 from perfwatch.report.explanation import CAUSES, conclusion, timing
-from perfwatch.tracking.demo_commits import reference_files
 from perfwatch.tracking.explanations.profiled import with_compiled
+from perfwatch.tracking.first_steps.demo_commits import reference_files
 from tests.benchmarks.gpu_explain import EDITS, edited
 from tests.fixtures.explanations import part
 from tests.fixtures.simulated_gpu import profiled, trials

@@ -1,0 +1,1 @@
+"""From time, energy and prices to dollars."""

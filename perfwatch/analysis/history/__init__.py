@@ -1,0 +1,1 @@
+"""What a series did from commit to commit: its steps, drifts, noise and broken budgets."""

@@ -1,0 +1,1 @@
+"""`perfwatch demo`, `init` and `doctor`."""
