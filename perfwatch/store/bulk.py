@@ -1,9 +1,15 @@
-"""Inserts many rows of numbers, text and bytes, without SQLAlchemy's work on each."""
+"""Inserts and reads many rows of numbers, text and bytes, without SQLAlchemy's work on each."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Executable, Table
+
+
+def fetch_rows(connection: Connection, query: Executable) -> list[Any]:
+    """As the driver's own tuples."""
+    with connection.execute(query) as result:
+        return list(result.cursor.fetchall())
 
 
 def insert_rows(

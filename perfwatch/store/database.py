@@ -22,7 +22,7 @@ from perfwatch.bundled import bundled
 from perfwatch.errors import SchemaChangedError, StorageError
 
 # The layers above pass a connection on, and import no SQLAlchemy.
-__all__ = ["Connection", "Database", "plain_cause", "tally"]
+__all__ = ["Connection", "Database", "database_of", "plain_cause", "tally"]
 
 LOCK_WAIT_SECONDS = 60
 IDLE_WRITER_SECONDS = 45  # less, so that whoever waits behind a frozen replica still gets its turn
@@ -60,6 +60,7 @@ class Database:
         self._counting = threading.Lock()
         self._is_sqlite = self._url.get_backend_name() == "sqlite"
         self._engine = _sqlite_engine(self._url) if self._is_sqlite else _postgres_engine(self._url)
+        self._engine.update_execution_options(database=self)
 
     @classmethod
     def open(cls, url: str, *, serving: bool = False) -> "Database":
@@ -171,6 +172,11 @@ class Database:
             raise  # a bug in perfwatch, not a fault of the database
         except (DBAPIError, PoolTimeoutError, sqlite3.Error, psycopg.Error) as error:
             raise StorageError(f"cannot use the database {self}: {plain_cause(error)}") from error
+
+
+def database_of(connection: Connection) -> Database:
+    database: Database = connection.get_execution_options()["database"]
+    return database
 
 
 def tally(connection: Connection, **counts: int) -> None:

@@ -1,17 +1,17 @@
 """What a project's timeline is made from: its commits, history runs, series and their values."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from itertools import product
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select, true
+from sqlalchemy import Connection, func, select
 
 from perfwatch.model.job import Control
 from perfwatch.model.run import Testbed
 from perfwatch.model.series import CaseName
 from perfwatch.model.units import Better
+from perfwatch.store.bulk import fetch_rows
 from perfwatch.store.interning import batches
 from perfwatch.store.tables import (
     STATUSES,
@@ -32,6 +32,10 @@ class CommitRow(NamedTuple):
     parent_sha: str | None
     time: datetime | None
     subject: str | None
+
+    @property
+    def fact_count(self) -> int:
+        return (self.parent_sha is not None) + (self.time is not None) + (self.subject is not None)
 
 
 class RunRow(NamedTuple):
@@ -66,27 +70,43 @@ class Definition(NamedTuple):
     gating: bool | None
 
 
-class ResultRow(NamedTuple):
-    series_id: int
-    run_id: int
-    definition_id: int
-    status: int
-    value: float | None
-    spread: float | None
-    trial_count: int
-    reason: str | None
+# Plain tuples, as a pass reads millions.
+ResultRow = tuple[int, int, int, int, float | None, float | None, int, str | None]
+_RESULT = ("series_id", "run_id", "definition_id", "status", "value", "spread", "trial_count", "reason")
+_RUN = select(*(runs.c[name] for name in RunRow._fields)).where(runs.c.in_history)
+MOST_RUNS_NAMED = 50  # in a query; more are found sooner as a range
 
 
-def commits_of(connection: Connection, project_id: int) -> list[CommitRow]:
-    query = select(*(commits.c[name] for name in CommitRow._fields)).where(commits.c.project_id == project_id)
-    return list(map(CommitRow._make, connection.execute(query)))
+def commits_of(connection: Connection, project_id: int, after: int = 0) -> list[CommitRow]:
+    """In the order of their ids."""
+    query = select(*(commits.c[name] for name in CommitRow._fields)).order_by(commits.c.id)
+    rows = connection.execute(query.where(commits.c.project_id == project_id, commits.c.id > after))
+    return list(map(CommitRow._make, rows))
 
 
-def history_runs(connection: Connection, project_id: int) -> list[RunRow]:
-    """In the order of their arrival."""
-    query = select(*(runs.c[name] for name in RunRow._fields)).order_by(runs.c.id)
-    rows = connection.execute(query.where(runs.c.project_id == project_id, runs.c.in_history))
-    return list(map(RunRow._make, rows))
+def count_commit_facts(connection: Connection, project_id: int) -> int:
+    """The sum of their `fact_count`."""
+    facts = func.count(commits.c.parent_sha) + func.count(commits.c.time) + func.count(commits.c.subject)
+    return connection.execute(select(facts).where(commits.c.project_id == project_id)).scalar_one()
+
+
+def history_runs(connection: Connection, project_id: int, first: int = 0) -> list[RunRow]:
+    """In the order of their arrival, from an id on."""
+    query = _RUN.where(runs.c.project_id == project_id, runs.c.id >= first).order_by(runs.c.id)
+    return list(map(RunRow._make, connection.execute(query)))
+
+
+def runs_after(connection: Connection, project_id: int, last: RunRow | None) -> list[RunRow] | None:
+    """None if that one is gone, as after a restore. Writers take turns, so no earlier one can yet appear."""
+    if last is None:
+        return history_runs(connection, project_id)
+    found = history_runs(connection, project_id, last.id)
+    return found[1:] if found[:1] == [last] else None
+
+
+def last_run(connection: Connection, project_id: int) -> RunRow | None:
+    query = _RUN.where(runs.c.project_id == project_id).order_by(runs.c.id.desc()).limit(1)
+    return next(map(RunRow._make, connection.execute(query)), None)
 
 
 def series_of(connection: Connection, project_id: int) -> list[SeriesRow]:
@@ -122,16 +142,18 @@ def environment_facts(connection: Connection, environment_ids: Sequence[int]) ->
 
 
 def results_of(
-    connection: Connection, series_ids: Sequence[int], run_ids: Sequence[int] | None = None
+    connection: Connection, series_ids: Sequence[int], run_ids: Collection[int] | None = None
 ) -> dict[int, list[ResultRow]]:
-    """By series; by default from every run, whatever its purpose."""
-    query = select(*(results.c[name] for name in ResultRow._fields))
-    of_runs = [true()] if run_ids is None else [results.c.run_id.in_(some) for some in batches(run_ids)]
+    """By series, from at least those runs. By default from every run, whatever its purpose."""
+    query = select(*(results.c[name] for name in _RESULT))
+    if run_ids is not None and len(run_ids) > MOST_RUNS_NAMED:
+        query = query.where(results.c.run_id.between(min(run_ids), max(run_ids)))
+    elif run_ids is not None:
+        query = query.where(results.c.run_id.in_(run_ids))
     found = defaultdict(list)
-    for batch, wanted in product(batches(series_ids), of_runs):
-        rows = connection.execute(query.where(results.c.series_id.in_(batch), wanted)).all()
-        for row in map(ResultRow._make, rows):
-            found[row.series_id].append(row)
+    for batch in batches(series_ids):
+        for row in fetch_rows(connection, query.where(results.c.series_id.in_(batch))):
+            found[row[0]].append(row)
     return found
 
 
@@ -178,10 +200,11 @@ def last_success(connection: Connection, project_id: int, testbed: str) -> Contr
     return Control(commit=run.sha, case=CaseName(**case))
 
 
-def series_in_runs(connection: Connection, run_ids: Iterable[int]) -> set[int]:
-    found: set[int] = set()
-    for batch in batches(list(run_ids)):
-        found.update(
-            connection.scalars(select(results.c.series_id).where(results.c.run_id.in_(batch)).distinct())
-        )
+def series_in_runs(connection: Connection, run_ids: Sequence[int]) -> dict[int, bool]:
+    """For each, whether any of them has a value for it."""
+    query = select(results.c.series_id, func.count(results.c.value)).group_by(results.c.series_id)
+    found: dict[int, bool] = defaultdict(bool)
+    for batch in batches(run_ids):
+        for series_id, values in connection.execute(query.where(results.c.run_id.in_(batch))):
+            found[series_id] |= values > 0
     return found

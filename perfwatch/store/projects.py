@@ -24,6 +24,15 @@ class StoredProject:
     revision: int
     edited_at_revision: int
     analysed_revision: int
+    created_at: datetime
+
+    def follows(self, earlier: "StoredProject") -> bool:
+        """Whether it is that project, with nothing but runs and experiments added since."""
+        is_unedited = (self.created_at, self.edited_at_revision) == (
+            earlier.created_at,
+            earlier.edited_at_revision,
+        )
+        return is_unedited and self.revision >= earlier.revision
 
     def shown(self) -> Project:
         return Project.model_validate(self, from_attributes=True)
@@ -65,6 +74,7 @@ def _stored(row: Any) -> StoredProject:
         revision=row.revision,
         edited_at_revision=row.edited_at_revision,
         analysed_revision=row.analysed_revision or 0,
+        created_at=row.created_at,
     )
 
 

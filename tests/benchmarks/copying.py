@@ -6,6 +6,7 @@ Copies a synthetic project from SQLite into a throwaway Postgres that holds anot
 """
 
 import os
+import random
 import sys
 import tempfile
 import time
@@ -13,14 +14,26 @@ from contextlib import closing
 
 import psutil
 
-from perfwatch.model.run import Run
 from perfwatch.store.database import Database
 from perfwatch.tracking.archive import DatabaseArchive
-from tests.benchmarks.ingest import CASES, SAMPLES, TRIALS, synthetic_run
 from tests.fixtures.database import running_postgres
-from tests.fixtures.documents import run
+from tests.fixtures.documents import result, run, sha
 
-RUNS = 400
+RUNS, CASES, TRIALS, SAMPLES, ANCESTORS = 400, 500, 4, 10, 50
+
+
+def synthetic_run(number):
+    noise = random.Random(number)
+    results = [
+        result(
+            benchmark="synthetic.time_nothing",
+            params={"case": case},
+            trials=[[noise.gauss(1e-3, 1e-5) for _ in range(SAMPLES)] for _ in range(TRIALS)],
+        )
+        for case in range(CASES)
+    ]
+    commit = {"sha": sha(number), "ancestors": [sha(number - back) for back in range(1, ANCESTORS + 1)]}
+    return run(project="synthetic", testbed={"name": "synthetic"}, commit=commit, results=results)
 
 
 def store(url, runs):
@@ -48,7 +61,7 @@ def main():
         cluster.database() as url,
     ):
         source = f"sqlite:///{folder}/source.db"
-        store(source, (Run.model_validate_json(synthetic_run(number)) for number in range(RUNS)))
+        store(source, map(synthetic_run, range(RUNS)))
         store(url, [run()])
         measure("SQLite to Postgres", source, url)
         measure("Postgres to SQLite", url, f"sqlite:///{folder}/back.db")

@@ -31,6 +31,11 @@ class TestOrder:
         watched.add(*runs_of([1], start=1))
         assert [point.gap for point in watched.points()] == [0, 0, 1]
 
+    def test_the_last_commits_can_be_read_alone(self, watched):
+        watched.add(*runs_of([1, 2, 3, None, 5]))
+        assert [point.value for point in watched.points(last=3)] == [3, 5]
+        assert watched.points(last=99) == watched.points()
+
     def test_reruns_are_one_point_and_a_value_outweighs_a_failure(self, watched):
         watched.add(*(run_at(0, [reading(value)]) for value in (1, 9, "failed", 2)))
         assert [(point.value, point.runs) for point in watched.points()] == [(2, 3)]

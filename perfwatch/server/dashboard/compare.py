@@ -22,7 +22,7 @@ from perfwatch.server.dashboard.visitor import Visiting
 from perfwatch.store import comparisons, history
 from perfwatch.tracking.browsing import causes
 from perfwatch.tracking.browsing.contrast import Apart, Contrast
-from perfwatch.tracking.browsing.places import as_hash, measured_places, place_of
+from perfwatch.tracking.browsing.places import as_hash, newest_measured, place_of
 from perfwatch.tracking.fleet.roster import served_testbeds
 from perfwatch.tracking.operations.operation import Visit
 from perfwatch.tracking.pulls.pricing import priced
@@ -102,9 +102,7 @@ def _chooser(desk: Desk, visit: Visit, asked: Choice, problem: str | None, **mor
         problem=problem,
         comparisons=stored[:PAGE_SIZE],
         has_more=len(stored) > PAGE_SIZE,
-        commits=[
-            each.commit for each in measured_places(visit.timeline.line())[: -COMMITS_SUGGESTED - 1 : -1]
-        ],
+        commits=newest_measured(visit.timeline.line(), COMMITS_SUGGESTED),
         branches=filter(None, visit.timeline.branches),
     )
 

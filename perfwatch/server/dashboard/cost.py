@@ -122,7 +122,7 @@ def frontier(desk: AtDesk) -> Response:
 def price_list(desk: AtDesk) -> Response:
     with desk.reading() as visit:
         line = visit.timeline.line()
-        times = [line.commits[at].time or run.measured_at for at, run in line.runs.values()]
+        times = list(map(line.time, line.runs_at))
         stored = stored_prices.prices_of(visit.connection, visit.project.id)
         return desk.render(
             visit,

@@ -1,9 +1,7 @@
 """One visitor at one project: what every page reads, renders and changes things through."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Depends, HTTPException
@@ -15,10 +13,8 @@ from perfwatch.server.dashboard.addresses import address, own_or_home, repositor
 from perfwatch.server.dashboard.inputs import Fields, Model, Posted, parsed
 from perfwatch.server.dashboard.rendering import render
 from perfwatch.server.dashboard.visitor import Visiting, Visitor
-from perfwatch.store.projects import find_project
 from perfwatch.tracking.browsing.overview import unresolved_count
-from perfwatch.tracking.browsing.timelines import Timelines
-from perfwatch.tracking.operations.operation import Operation, Visit
+from perfwatch.tracking.operations.operation import Operation, Visit, looking
 
 Answer = TypeVar("Answer")
 Done = Literal["triaged", "priced", "unpriced", "queued", "cancelled", "too_late", "released"]
@@ -56,16 +52,9 @@ class Desk:
         grant = self.visitor.signed_in.get(self.project)
         return grant is not None and grant.covers(scope)
 
-    @contextmanager
-    def reading(self) -> Iterator[Visit]:
-        caller, state = self.visitor.caller_at(self.project), self.visitor.request.app.state
-        timelines: Timelines = state.timelines
-        with caller.database.snapshot() as connection:
-            project = find_project(connection, self.project)
-            earlier, now = timelines.last_of(self.project), datetime.now(UTC)
-            visit = Visit(connection, project, caller.name, caller.grant, state.settings, now, earlier)
-            yield visit
-            timelines.keep(visit.timeline)
+    def reading(self) -> AbstractContextManager[Visit]:
+        caller, settings = self.visitor.caller_at(self.project), self.visitor.request.app.state.settings
+        return looking(caller.database, settings, self.project, caller.name, caller.grant)
 
     def render(self, visit: Visit, template: str, **context: Any) -> HTMLResponse:
         request = self.visitor.request

@@ -16,7 +16,6 @@ from perfwatch.server.dashboard import (
     series,
     signing_in,
 )
-from perfwatch.tracking.browsing.timelines import Timelines
 
 PAGES = (
     overview,
@@ -35,7 +34,6 @@ PAGES = (
 
 
 def add_to(app: FastAPI) -> None:
-    app.state.timelines = Timelines()
     for module in PAGES:
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", assets.OwnFiles())

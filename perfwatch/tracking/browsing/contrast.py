@@ -14,7 +14,7 @@ from perfwatch.model.run import Testbed
 from perfwatch.model.series import EnvironmentChange, Standing
 from perfwatch.model.verdict import Verdict
 from perfwatch.store.history import SeriesRow
-from perfwatch.tracking.browsing.places import Place, measured_places
+from perfwatch.tracking.browsing.places import Place
 from perfwatch.tracking.operations.operation import Visit
 from perfwatch.tracking.timeline import Point, TrackedCase
 
@@ -100,12 +100,12 @@ class Contrast:
     def apart(self, outcomes: dict[str, Outcome], has_agents: bool) -> Apart:
         base, head = self.base, self.head
         is_on_one_line = head.line.positions.get(base.sha) == base.position
-        measured = measured_places(head.line) if is_on_one_line else []
+        line, measured = head.line, head.line.runs_at if is_on_one_line else {}
         both = next(((each.base, each.head) for each in self.pairs if each.base and each.head), None)
         return Apart(
             distance=head.position - base.position if is_on_one_line else None,
-            earlier=next((each.sha for each in reversed(measured) if each.position < base.position), None),
-            later=next((each.sha for each in measured if each.position > head.position), None),
+            earlier=next((line.sha(at) for at in reversed(measured) if at < base.position), None),
+            later=next((line.sha(at) for at in measured if at > head.position), None),
             environment=self.visit.timeline.environment_changes(*both) if both else [],
             outcomes=outcomes,
             has_agents=has_agents,

@@ -1,6 +1,7 @@
 """Commits as people name them, and stretches of a branch."""
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
 from perfwatch.errors import InvalidError, NotFoundError
@@ -24,9 +25,8 @@ class Place(NamedTuple):
         return self.commit.sha
 
 
-def measured_places(line: Line) -> list[Place]:
-    """Oldest first."""
-    return [Place(line, position) for position in sorted({position for position, _ in line.runs.values()})]
+def newest_measured(line: Line, count: int) -> list[CommitRow]:
+    return [line.commits[position] for position in islice(reversed(line.runs_at), count)]
 
 
 def as_hash(name: str) -> str | None:
@@ -52,6 +52,8 @@ def place_of(timeline: Timeline, name: str) -> Place | None:
 
 def _position(line: Line, name: str) -> int | None:
     start = as_hash(name)
+    if start in line.positions:
+        return line.positions[start]
     found = [at for at, commit in enumerate(line.commits) if commit.sha.startswith(start)] if start else []
     if len(found) > 1:
         raise InvalidError(f"{len(found)} commits start with {start}; give more of the hash")
@@ -60,7 +62,7 @@ def _position(line: Line, name: str) -> int | None:
 
 def span_of(line: Line, first: str | None = None, last: str | None = None, count: int | None = None) -> range:
     """From one commit to another, or `count` up to the last. By default, all that was measured."""
-    measured_from = min((position for position, _ in line.runs.values()), default=0)
+    measured_from = next(iter(line.runs_at), 0)
     end = position_on(line, last) if last else len(line.commits) - 1
     start = position_on(line, first) if first else max(measured_from, end + 1 - count if count else 0)
     return range(min(start, end), max(start, end) + 1) if line.commits else range(0)

@@ -15,7 +15,7 @@ def list_alerts(
     """The newest commit first. `withdrawn` adds those that history no longer shows."""
     chosen = alerts.AlertFilter([state] if state else None, withdrawn)
     page, total = alerts.newest(visit.connection, visit.project.id, chosen, limit, offset)
-    views = AlertViews(visit.connection, visit.project)
+    views = AlertViews(visit.connection, visit.project, visit.pricing)
     return Page(items=[views.of(alert) for alert in page], total=total)
 
 
@@ -27,7 +27,7 @@ def get_alert(visit: Visit, number: Id) -> AlertDetail:
     ranges = alerts.ranges_of(connection, alert)
     at_heads = jobs.profiles_of(connection, project.id, {head for _, head in ranges})
     return AlertDetail(
-        **dict(AlertViews(connection, project).of(alert)),
+        **dict(AlertViews(connection, project, visit.pricing).of(alert)),
         explanations=explanations.of_alert(connection, alert),
         profile=next(
             (job.shown() for job in reversed(at_heads) if (job.work.base, job.head) in ranges), None

@@ -2,7 +2,8 @@
 
 import inspect
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -16,7 +17,8 @@ from perfwatch.store.database import Connection, Database
 from perfwatch.store.projects import StoredProject, find_project, lock_project
 from perfwatch.store.tokens import Grant
 from perfwatch.tracking.cost.pricing import Pricing
-from perfwatch.tracking.timeline import Timeline
+from perfwatch.tracking.timeline import Known, Timeline
+from perfwatch.tracking.timeline.memory import recall, remember
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -36,13 +38,11 @@ class Visit:
     grant: Grant | None  # None for someone who has the database, or who reads without a token
     settings: Settings
     now: datetime
-    earlier: Timeline | None = None  # that of a visit before, which holds while the project is unchanged
+    known: Known | None = None
 
     @cached_property
     def timeline(self) -> Timeline:
-        if self.earlier and self.earlier.project == self.project:
-            return self.earlier.over(self.connection)
-        return Timeline(self.connection, self.project)
+        return Timeline(self.connection, self.project, self.known)
 
     @cached_property
     def standings(self) -> dict[int, Standing]:
@@ -51,6 +51,21 @@ class Visit:
     @cached_property
     def pricing(self) -> Pricing:
         return Pricing(self.connection, self.timeline)
+
+
+@contextmanager
+def looking(
+    database: Database, settings: Settings, project: str, actor: str, grant: Grant | None
+) -> Iterator[Visit]:
+    """A visit that only reads, and so can start from what earlier ones have read."""
+    known = recall(database, project)
+    with database.snapshot() as connection:
+        found = find_project(connection, project)
+        visit = Visit(connection, found, actor, grant, settings, datetime.now(UTC), known)
+        try:
+            yield visit
+        finally:
+            remember(database, project, visit.timeline.known)
 
 
 @dataclass(frozen=True)
@@ -83,9 +98,12 @@ class Operation(Generic[Arguments, Answer]):
     ) -> Answer:
         """The arguments are valid, and the caller is allowed."""
         function: Callable[..., Answer] = self.function
-        with database.snapshot() if self.method == "GET" else database.writing() as connection:
+        if self.method == "GET":
+            with looking(database, settings, project, actor, grant) as visit:
+                return function(visit, **arguments)
+        with database.writing() as connection:
             found = find_project(connection, project)
-            if self.method != "GET" and self.locks:
+            if self.locks:
                 lock_project(connection, project)
                 found = find_project(connection, project)  # as the writer before left it
             return function(Visit(connection, found, actor, grant, settings, datetime.now(UTC)), **arguments)

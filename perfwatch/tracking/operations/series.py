@@ -66,14 +66,25 @@ def get_series(visit: Visit, series_id: Id) -> Series:
 
 @operation("GET", "series/{series_id}/points", "read")
 def list_points(
-    visit: Visit, series_id: Id, limit: Limit = 1000, offset: Offset = 0, branch: Name | None = None
+    visit: Visit,
+    series_id: Id,
+    limit: Limit = 1000,
+    offset: Offset = 0,
+    branch: Name | None = None,
+    last: Id | None = None,
 ) -> Page[HistoryPoint]:
-    """Its history in first-parent order, oldest first, by default on the default branch."""
+    """Its history in first-parent order, oldest first, by default on the default branch.
+
+    With `last`, as if it began that many commits from the branch's end, which is quicker.
+    """
     timeline = visit.timeline
     case, metric = find_series(timeline, series_id)
     line = line_named(timeline, branch)
+    if last:
+        line = line.only(range(len(line.commits))[-last:])
     (found,) = timeline.histories([case.only([metric])], line)
     points = found.tracks[metric].points if found.tracks else []
+    timeline.read_facts(points[offset : offset + limit])
     shown, previous, last_measured = [], None, None
     for number, point in enumerate(points[: offset + limit]):
         if number >= offset:
@@ -122,10 +133,8 @@ def line_named(timeline: Timeline, branch: str | None) -> Line:
 
 
 def find_series(timeline: Timeline, series_id: int) -> tuple[TrackedCase, str]:
-    for case in timeline.cases:
-        for metric, members in case.members.items():
-            if any(series.id == series_id for series in members):
-                return case, metric
+    if found := timeline.case_with(series_id):
+        return found
     raise NotFoundError(f"there is no series {series_id}")
 
 

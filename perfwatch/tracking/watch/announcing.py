@@ -9,8 +9,9 @@ from perfwatch.report.alerts import MOST_LINES, digest, notification
 from perfwatch.store import alerts, outbox
 from perfwatch.store.alerts import StoredAlert
 from perfwatch.store.database import Connection
-from perfwatch.store.projects import StoredProject
 from perfwatch.tracking.alert_views import AlertViews
+from perfwatch.tracking.cost.pricing import Pricing
+from perfwatch.tracking.timeline import Timeline
 from perfwatch.tracking.watch.grouping import Group
 from perfwatch.tracking.watch.reconciling import Filed
 
@@ -19,7 +20,8 @@ MUCH_WORSE = 2  # times the known size, which is more than its estimate wanders
 UNHEARD_FOR = timedelta(hours=1)
 
 
-def follow_up(connection: Connection, project: StoredProject, filed: Iterable[Filed], now: datetime) -> None:
+def follow_up(connection: Connection, timeline: Timeline, filed: Iterable[Filed], now: datetime) -> None:
+    project = timeline.project
     news = [
         (changed, _news_of_the_machine(alert, group))
         for alert, group, was_over in filed
@@ -27,7 +29,7 @@ def follow_up(connection: Connection, project: StoredProject, filed: Iterable[Fi
     ]
     if not (news and outbox.targets_of(connection, project.id)):
         return
-    views = AlertViews(connection, project)
+    views = AlertViews(connection, project, Pricing(connection, timeline))
     if len(news) <= MOST_SEPARATE_MESSAGES:
         for alert, part in news:
             outbox.post(connection, project.id, *notification(project.name, _told(views.of(alert), part)))

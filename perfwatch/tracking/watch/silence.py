@@ -59,9 +59,6 @@ class Census:
     def __init__(self, timeline: Timeline, standings: Mapping[int, Standing], now: datetime) -> None:
         self._line, self._now = timeline.line(), now
         self._silent_days = timeline.project.settings.silent_days
-        self._times = {
-            at: self._line.commits[at].time or run.measured_at for at, run in self._line.runs.values()
-        }
         every = [case.series(metric) for case in timeline.cases for metric in case.members]
         self._series = [series for series in every if series.id in standings]
         # How many series of a testbed and metric have their first value at a position, and their last.
@@ -127,7 +124,7 @@ class Census:
         if self._silent_days and unheard > timedelta(days=self._silent_days):
             return True
         tip = len(self._line.commits) - 1
-        waited = (self._times[tip] - self._times[last]).total_seconds()
+        waited = (self._line.time(tip) - self._line.time(last)).total_seconds()
         commits_allowed = max(FEWEST_COMMITS_MISSED, GAPS_MISSED * standing.usual_gap_commits)
         seconds_allowed = max(SHORTEST_SILENCE.total_seconds(), GAPS_MISSED * standing.usual_gap_seconds)
         return tip - last > commits_allowed and waited > seconds_allowed

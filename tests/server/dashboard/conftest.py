@@ -11,7 +11,6 @@ from fastapi.testclient import TestClient
 from perfwatch.server.app import create_app
 from perfwatch.store.database import Database
 from perfwatch.store.tokens import create_token
-from perfwatch.tracking.browsing.timelines import Timelines
 from tests.fixtures.history import PROJECT
 from tests.fixtures.project import Project
 from tests.fixtures.server import serving
@@ -134,5 +133,5 @@ class Browser(TestClient):
 @pytest.fixture
 def browser(_showcase_file, showcase):
     *_, app = _showcase_file
-    app.state.database, app.state.timelines = showcase.fleet.database, Timelines()
+    app.state.database = showcase.fleet.database
     return Browser(app)
