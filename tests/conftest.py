@@ -8,9 +8,9 @@ from hypothesis import settings
 from perfwatch.cli import ALLOCATIONS_PER_COLLECTION
 
 pytest_plugins = [
+    "tests.fixtures.project",
     "tests.fixtures.database",
     "tests.fixtures.server",
-    "tests.fixtures.project",
     "tests.fixtures.history",
     "tests.fixtures.fleet",
     "tests.fixtures.agents",
