@@ -18,6 +18,7 @@ pytest_plugins = [
     "tests.fixtures.github",
     "tests.fixtures.bot",
     "tests.fixtures.llama",
+    "tests.fixtures.whole_project",
 ]
 
 # Containers often set this, and each of the hundreds of processes started here would compile perfwatch anew.
