@@ -19,6 +19,7 @@ _HOST_LISTS = {
     "cuda_driver": "api",
 }
 _ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")
+LONGEST_SECONDS = 1e12
 _START = attrgetter("start")
 
 
@@ -38,16 +39,19 @@ def _events_in(trace: bytes) -> tuple[dict[str, list[Span]], list[Work]]:
             origin = event["ts"] if origin is None else origin
             start, facts = (event["ts"] - origin) / 1e6, event.get("args", {})
             timed = str(event["name"]), start, start + max(0, event["dur"]) / 1e6
+            if not abs(start) + abs(timed[2]) < LONGEST_SECONDS:
+                raise ValueError("an event's time is out of range")
+            correlation = _whole(facts.get("correlation"))
             if category in _HOST_LISTS:
-                host[_HOST_LISTS[category]].append(Span(*timed, event["tid"], facts.get("correlation")))
+                host[_HOST_LISTS[category]].append(Span(*timed, str(event["tid"]), correlation))
             else:
                 shape = _shape(facts) if category == "kernel" else None
-                work.append(Work(*timed, facts.get("correlation"), shape, float(facts.get("bytes", 0))))
+                work.append(Work(*timed, correlation, shape, float(_whole(facts.get("bytes")) or 0)))
         return None
 
     try:
         json.loads(trace.decode(errors="replace"), object_hook=take, strict=False)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise InvalidError(f"the profiler's trace cannot be read: {error!r}") from None
     for spans in host.values():
         spans.sort(key=lambda span: (span.start, -span.end))  # a parent before its children
@@ -127,6 +131,10 @@ def _shape(facts: dict[str, Any]) -> Shape:
     return Shape(
         extents.get("grid"),
         extents.get("block"),
-        facts.get("registers per thread"),
-        facts.get("shared memory"),
+        _whole(facts.get("registers per thread")),
+        _whole(facts.get("shared memory")),
     )
+
+
+def _whole(number: Any) -> int | None:
+    return None if number is None else int(number)

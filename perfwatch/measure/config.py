@@ -17,7 +17,7 @@ from perfwatch.measure.builds.prebuilt import placeholders_in
 from perfwatch.measure.globs import check_glob
 from perfwatch.measure.repository import Revision
 from perfwatch.measure.workers.wrappers import WRAPPER_VARIABLE
-from perfwatch.model.fields import Document, Name
+from perfwatch.model.fields import Document, Name, checked_pattern
 
 LARGEST_FILE = 2**20
 ASV_FILE = re.compile(r"([^/]*(asv|bench|perf|suite)[^/]*/)?asv\.conf\.json", re.IGNORECASE)
@@ -50,10 +50,7 @@ def parse_seconds(value: Any) -> float:
 
 
 def parse_pattern(pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return re.compile(checked_pattern(pattern))
 
 
 def _inside_repository(path: str) -> str:

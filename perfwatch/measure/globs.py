@@ -19,8 +19,10 @@ def glob_matches(pattern: str, path: str) -> bool:
 
 
 def _leads(parts: Sequence[str], names: Sequence[str]) -> bool:
-    if not parts:
-        return True
-    if parts[0] == "**":
-        return any(_leads(parts[1:], names[skipped:]) for skipped in range(len(names) + 1))
-    return bool(names) and fnmatchcase(names[0], parts[0]) and _leads(parts[1:], names[1:])
+    depths = [0]  # to which the parts so far can lead. Trying each in turn would take exponential time.
+    for part in parts:
+        if part == "**" and depths:
+            depths = list(range(depths[0], len(names) + 1))
+        else:
+            depths = [at + 1 for at in depths if at < len(names) and fnmatchcase(names[at], part)]
+    return bool(depths)

@@ -13,12 +13,14 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SETTING = re.compile(r"\d{1,6}|true|false", re.IGNORECASE)  # as of --long-prefill-token-threshold
-_ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[=:] *\[?["']?((?:Bearer |Basic )?[^\s"',&]+)""")
+# A log may hold a word of any length, so each pattern starts only where a word does.
+_ASSIGNED_NAME = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[=:]""")
+_ASSIGNED_VALUE = re.compile(r""" *\[?["']?((?:Bearer |Basic )?[^\s"',&]+)""")
 _FLAG_AND_VALUE = re.compile(r"""(?<![\w-])(--[\w.-]+)["',]* +["']?([^\s"',-][^\s"',]*)""")
 _SECRET_VALUE = re.compile(
     r"(?<=://)[^/@\s]+(?=@)"  # the user and password in an address
     r"|(?<![\w-])(?:hf_|sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|eyJ)[\w.-]{12,}"
-    r"|(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])(?<![a-zA-Z\d])[a-zA-Z\d]{32,}"
+    r"|(?<![a-zA-Z\d])(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{32,}"
 )
 
 
@@ -73,11 +75,10 @@ def _is_secret(name: str, value: str) -> bool:
 
 def _assigned_secrets(text: str) -> Iterable[str]:
     """As in --api-key=x, ?token=x or {"password": "x"}."""
-    position = 0
-    while found := _ASSIGNMENT.search(text, position):
-        if _is_secret(found[1], found[2]):
-            yield found[2]
-        position = found.start(2)
+    for name in _ASSIGNED_NAME.finditer(text):
+        value = _SECRET_NAME.search(name[1]) and _ASSIGNED_VALUE.match(text, name.end())
+        if value and _is_secret(name[1], value[1]):
+            yield value[1]
 
 
 def _without(secrets: Iterable[str], text: str) -> str:

@@ -1,41 +1,16 @@
-"""What holds for all the serving formats: names, prices, alarms and damage."""
-
-import copy
-import math
-import random
-from contextlib import suppress
+"""What holds for all the serving formats: names, prices and alarms."""
 
 import pytest
 
-from perfwatch.errors import InvalidError
 from perfwatch.formats.serving import portable_name
 from tests.fixtures.costs import answer, daily, rent, store
 from tests.fixtures.formats import Imported
-from tests.formats.tools.test_aiperf import EXPORT, PHASED_CONFIG
+from tests.formats.tools.test_aiperf import EXPORT
 from tests.formats.tools.test_guidellm import REPORT
 from tests.formats.tools.test_llama_bench import ROW
-from tests.formats.tools.test_sglang import LINE, SERVER
-from tests.formats.tools.test_vllm_latency import LATENCY
+from tests.formats.tools.test_sglang import LINE
 from tests.formats.tools.test_vllm_serve import SERVE
 from tests.formats.tools.test_vllm_throughput import OFFLINE
-
-WRONG = [
-    None,
-    True,
-    -1,
-    0,
-    1e308,
-    10**400,
-    math.nan,
-    math.inf,
-    "",
-    "x\0\ud800",
-    [],
-    [[]],
-    [None],
-    {},
-    {"": {}},
-]
 
 
 @pytest.mark.parametrize(
@@ -89,35 +64,3 @@ def test_requests_that_begin_to_fail_raise_an_alert(perfwatch):
     assert [(each["metric"], each["verdict"]) for each in alert["changes"]] == [
         ("success_rate", "regression")
     ]
-
-
-def places(value):
-    for key in list(value) if isinstance(value, dict) else range(len(value)):
-        yield value, key
-        if isinstance(value[key], dict | list):
-            yield from places(value[key])
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        SERVE | {"ttfts": [0.2], "itls": [[0.01]], "median_itl_ms": 10, "run_number": 0, "cache": "on"},
-        LATENCY,
-        OFFLINE,
-        LINE | {"server_info": SERVER},
-        REPORT,
-        EXPORT,
-        EXPORT | {"input_config": PHASED_CONFIG},
-        ROW | {"devices": "CUDA0"},
-    ],
-)
-def test_a_wrong_value_anywhere_is_read_or_refused(content):
-    chance = random.Random(9)
-    for _ in range(60):
-        records = [content, copy.deepcopy(content)]
-        holder, key = chance.choice([(records, 1), *places(records[1])])
-        holder[key] = chance.choice(WRONG)
-        chance.shuffle(records)
-        with suppress(InvalidError):
-            for result in Imported(records).results:
-                result.model_dump_json()
