@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.reduction import send_handle
 from pathlib import Path
@@ -183,10 +183,6 @@ class Worker:
         with suppress(psutil.Error):
             return {process.pid for process in self._process.children(recursive=True)}
         return set()
-
-    def owns_any(self, pids: Collection[int]) -> bool:
-        """Whether it, or a process that it started, is among them."""
-        return self.pid in pids or not self.descendants().isdisjoint(pids)
 
     def kill(self) -> None:
         """Does not wait, so that several CUDA contexts can be torn down at once."""

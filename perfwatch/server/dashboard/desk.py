@@ -107,6 +107,7 @@ def _submission(fields: Posted, visitor: Visiting, project: Name) -> Submission:
     visitor.require_own_form(fields)
     if project not in visitor.signed_in:
         raise HTTPException(401, "sign in to this project to change anything in it")
+    visitor.caller_at(project).require(project, "write")  # the least that any form needs
     return Submission(Desk(visitor, project), fields)
 
 

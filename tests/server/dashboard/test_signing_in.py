@@ -135,10 +135,11 @@ def test_a_form_from_another_site_is_refused(browser, showcase, headers):
 
 def test_each_change_needs_its_scope(browser, showcase):
     browser.sign_in("read")
-    assert browser.submit("/alerts/1", owner="ada").status_code == 403
+    assert {browser.submit(path).status_code for path in FORMS} == {403}
     browser.sign_in("write")
     assert browser.submit("/alerts/1", owner="ada").status_code == 303
     assert owner_of_first_alert(showcase) == "ada"
+    assert browser.submit("/cost/prices", kind="rented", testbed="L4", gpu_hour="1").status_code == 403
     assert browser.submit("/cost/prices/1/removal").status_code == 403
     assert browser.submit("/releases", device="GPU-2").status_code == 403
     assert browser.sign_in("admin").submit("/releases", device="GPU-2").status_code == 303
