@@ -8,13 +8,12 @@ from pathlib import Path
 
 import psycopg
 
-import tests
 from perfwatch.model.run import Commit, Run
 from perfwatch.store import runs
 from perfwatch.store.database import Database
 from tests.fixtures.documents import sha
 
-RECORDED = Path(tests.__file__).parent / "recordings" / "h100_demo.json.gz"
+RECORDED = Path(__file__).parents[2] / "recordings" / "h100_demo.json.gz"
 COPIES = 1000  # so that half-filled pages count for little
 
 
