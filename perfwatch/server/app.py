@@ -21,13 +21,15 @@ from perfwatch.settings import Settings
 from perfwatch.store.database import MOST_CONNECTIONS, Database
 from perfwatch.tracking.background import turns_of_service, working
 from perfwatch.tracking.pulls.access import GitHub
+from perfwatch.tracking.yielding import RightOfWay
 
 REQUEST_THREADS = MOST_CONNECTIONS // 2  # the rest are for the background work and the probes
 
 
 def create_app(database: Database) -> FastAPI:
     settings = Settings()
-    turns = turns_of_service(database, settings, GitHub(settings))
+    requests = RightOfWay()
+    turns = turns_of_service(database, settings, GitHub(settings), requests)
     counted = metrics.Metrics(database, settings)
 
     @asynccontextmanager
@@ -55,6 +57,6 @@ def create_app(database: Database) -> FastAPI:
     for error in REFUSED:
         app.add_exception_handler(error, refuse)
     app.add_middleware(RoomMiddleware)
-    app.add_middleware(Observing, seconds=counted.requests)
+    app.add_middleware(Observing, seconds=counted.requests, requests=requests)
     document_uploads(app)
     return app

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from perfwatch.server.dashboard.assets import CONTENT_SECURITY_POLICY
 from perfwatch.tracking.logs.lines import noting
+from perfwatch.tracking.yielding import RightOfWay
 
 _HEADERS = [
     (b"content-security-policy", CONTENT_SECURITY_POLICY.encode()),
@@ -25,8 +26,8 @@ _logger = logging.getLogger(__name__)
 
 
 class Observing:
-    def __init__(self, app: ASGIApp, seconds: Histogram) -> None:
-        self._app, self._seconds = app, seconds
+    def __init__(self, app: ASGIApp, seconds: Histogram, requests: RightOfWay) -> None:
+        self._app, self._seconds, self._requests = app, seconds, requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -43,7 +44,7 @@ class Observing:
                 message["headers"] = [*message["headers"], *_HEADERS, (b"x-request-id", request_id.encode())]
             await send(message)
 
-        with noting(request=request_id):
+        with noting(request=request_id), self._requests.taken():
             try:
                 await self._app(scope, receive, sending)
             except Exception:

@@ -20,6 +20,7 @@ from perfwatch.tracking.pulls.access import GitHub
 from perfwatch.tracking.pulls.liaison import Liaison
 from perfwatch.tracking.retention import Pruner
 from perfwatch.tracking.watch.analyst import Analyst
+from perfwatch.tracking.yielding import RightOfWay
 
 POLL_SECONDS = 0.5
 STUCK_SECONDS = 2 * FETCH_SECONDS  # the longest step that is allowed
@@ -65,9 +66,11 @@ class Worker(threading.Thread):
                 logged, self.succeeded_at = None, time.time()
 
 
-def turns_of_service(database: Database, settings: Settings, github: GitHub) -> dict[str, Turn]:
+def turns_of_service(
+    database: Database, settings: Settings, github: GitHub, requests: RightOfWay
+) -> dict[str, Turn]:
     turns: dict[str, Turn] = {
-        "analysis": Analyst(database).look,
+        "analysis": Analyst(database, requests).look,
         "remotes": Watcher(database, settings).look,
         "investigations": Investigator(database, settings).look,
         "leases": Reaper(database, settings).look,

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -42,14 +42,19 @@ def catch_up(database: Database, project: str) -> None:
             stored = find_project(connection, project)
 
 
-def analyse(database: Database, project: str, now: datetime | None = None) -> int:
-    """Returns how many cases it read whole. If another pass ends meanwhile, this one's work is dropped."""
+def analyse(
+    database: Database, project: str, now: datetime | None = None, pause: Callable[[], None] = lambda: None
+) -> int:
+    """Returns how many cases it read whole. If another pass ends meanwhile, this one's work is dropped.
+
+    `pause` is called between cases.
+    """
     now = now or datetime.now(UTC)
     known = recall(database, project)
     with database.snapshot() as connection:
         timeline = Timeline(connection, find_project(connection, project), known)
         earlier = analyses.progress_of(connection, timeline.project.id)
-        outcome = _Pass(connection, timeline, earlier, now).examine()
+        outcome = _Pass(connection, timeline, earlier, now, pause).examine()
     remember(database, project, timeline.known)
     with database.writing() as connection:
         if analyses.progress_of(connection, lock_project(connection, project)) == earlier:
@@ -93,8 +98,14 @@ class _FirstJobs:
 
 class _Pass:
     def __init__(
-        self, connection: Connection, timeline: Timeline, earlier: Progress | None, now: datetime
+        self,
+        connection: Connection,
+        timeline: Timeline,
+        earlier: Progress | None,
+        now: datetime,
+        pause: Callable[[], None],
     ) -> None:
+        self._pause = pause
         self._connection, self._timeline, self._earlier, self._now = connection, timeline, earlier, now
         project = timeline.project
         self._before = findings.findings_of(connection, project.id)
@@ -163,6 +174,7 @@ class _Pass:
 
     def _suspect(self, case: CaseHistory) -> list[Finding]:
         """All that history shows or agents would test, whatever experiments have said."""
+        self._pause()
         detector = Detector(self._timeline, case)
         found = detector.findings(self._limits, self._pricing)
         if case.case.testbed in self._served:
@@ -182,6 +194,7 @@ class _Pass:
                 silences[each.series_id].append(each)
         reported: list[StoredFinding] = []  # of this case
         for case in timeline.histories(cases, *map(timeline.line, timeline.watched_branches)):
+            self._pause()
             if case.line is default:
                 reported = []
                 standings.update(standings_in(case))

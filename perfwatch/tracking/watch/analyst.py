@@ -10,6 +10,7 @@ from perfwatch.store.analyses import progress_of
 from perfwatch.store.database import Connection, Database
 from perfwatch.store.projects import StoredProject, all_projects
 from perfwatch.tracking.watch.analysing import analyse
+from perfwatch.tracking.yielding import RightOfWay
 
 LONGEST_WAIT_SECONDS = 10  # for uploads to pause
 RETRY_SECONDS = 30
@@ -20,6 +21,7 @@ _logger = logging.getLogger(__name__)
 @dataclass
 class Analyst:
     database: Database
+    requests: RightOfWay = field(default_factory=RightOfWay)
     _revisions: dict[str, int] = field(default_factory=dict)
     _waiting_since: dict[str, float] = field(default_factory=dict)
     _resting_until: dict[str, float] = field(default_factory=dict)
@@ -29,7 +31,8 @@ class Analyst:
             due = [project.name for project in all_projects(connection) if self._is_due(connection, project)]
         for name in due:
             try:
-                started, cases = time.monotonic(), analyse(self.database, name)
+                started = time.monotonic()
+                cases = analyse(self.database, name, pause=self.requests.give_way)
                 ms = round(1000 * (time.monotonic() - started))
                 _logger.info("analysed", extra={"project": name, "cases": cases, "ms": ms})
             except Exception as error:  # one project's trouble must not stop the others' alerts
