@@ -139,7 +139,9 @@ class Result(Document):
     gpus: GpuCount | None = Field(default=None, description="That the case used; by default the testbed's.")
     method: Name | None = None
     version: Label | None = Field(default=None, description="The version that the benchmark declares.")
-    telemetry: list[Telemetry] = Field(default=[], fail_fast=True, description="One for each trial, or none.")
+    telemetry: list[Telemetry] = Field(
+        default_factory=list, fail_fast=True, description="One for each trial, or none."
+    )
 
     @property
     def median(self) -> float:

@@ -1,7 +1,8 @@
 """Series and their history, as the service shows them."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
@@ -63,19 +64,21 @@ class EnvironmentChange(BaseModel):
     after: str | None
 
 
-class HistoryPoint(BaseModel):
+# A model takes five times as long to make, and a page has a thousand.
+@dataclass(slots=True)
+class HistoryPoint:
     commit: str
     time: datetime | None
     subject: str | None
     status: Status
-    value: float | None = Field(description="With reruns, the median of their values.")
-    spread: float | None = Field(description="Between the trials of its last run; null with one trial.")
+    value: Annotated[float | None, Field(description="With reruns, the median of their values.")]
+    spread: Annotated[float | None, Field(description="Between its last run's trials; null with one trial.")]
     reason: str | None
     runs: int
-    gap: int = Field(description="Commits since the point before that have no result.")
+    gap: Annotated[int, Field(description="Commits since the point before that have no result.")]
     method: str | None
     version: str | None
-    breaks: bool = Field(description="Its method or version differs from that of the value before.")
+    breaks: Annotated[bool, Field(description="Its method or version differs from that of the value before.")]
     environment_changes: list[EnvironmentChange]
 
 

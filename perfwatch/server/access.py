@@ -24,7 +24,8 @@ TOKEN_IS_OPTIONAL: dict[str, Any] = {"security": [{}]}
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def _database(request: Request) -> Database:
+async def _database(request: Request) -> Database:
+    """FastAPI would send a plain function to a thread."""
     database: Database = request.app.state.database
     return database
 

@@ -10,7 +10,8 @@ from sqlalchemy import Connection, insert, select, update
 
 from perfwatch.errors import NotFoundError
 from perfwatch.model.agent import Canary, Device, Registration
-from perfwatch.store.interning import batches, insert_if_absent
+from perfwatch.store.bulk import batches
+from perfwatch.store.interning import insert_if_absent
 from perfwatch.store.tables import agents, devices, tokens
 
 

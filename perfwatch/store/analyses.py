@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, delete, insert, select
 
 from perfwatch.model.series import Health, Standing
-from perfwatch.store.interning import batches
+from perfwatch.store.bulk import batches
 from perfwatch.store.tables import analyses, standings
 
 _HEALTH = standings.c.standing["health"].as_string()

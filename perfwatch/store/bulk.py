@@ -1,9 +1,23 @@
 """Inserts and reads many rows of numbers, text and bytes, without SQLAlchemy's work on each."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Table
+from sqlalchemy import ARRAY, Column, ColumnElement, Connection, Executable, Table, any_, literal
+
+Item = TypeVar("Item")
+BATCH = 2000  # well under either database's limit on bound parameters
+
+
+def batches(items: Sequence[Item]) -> list[Sequence[Item]]:
+    return [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
+
+
+def among(connection: Connection, column: Column[Any], values: Sequence[Any]) -> list[ColumnElement[bool]]:
+    """A condition for each batch. Postgres gets one array, so that the statement's text stays the same."""
+    if connection.dialect.name == "sqlite":
+        return [column.in_(batch) for batch in batches(values)]
+    return [column == any_(literal(list(batch), ARRAY(column.type))) for batch in batches(values)]
 
 
 def fetch_rows(connection: Connection, query: Executable) -> list[Any]:
@@ -17,10 +31,12 @@ def insert_rows(
 ) -> None:
     if not rows:
         return
-    into = f"INSERT INTO {table.name} ({', '.join(names)})"
+    target = f"{table.name} ({', '.join(names)})"
     if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql(f"{into} VALUES ({', '.join('?' * len(names))})", rows)
+        connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({', '.join('?' * len(names))})", rows)
         return
-    arrays = ", ".join(f"%b::{table.c[name].type.compile(connection.dialect)}[]" for name in names)
-    columns = tuple(map(list, zip(*rows, strict=True)))
-    connection.exec_driver_sql(f"{into} SELECT * FROM unnest({arrays})", columns)
+    postgres: Any = connection.connection.driver_connection
+    with postgres.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN BINARY") as copy:
+        copy.set_types([table.c[name].type.compile(connection.dialect).lower() for name in names])
+        for row in rows:
+            copy.write_row(row)

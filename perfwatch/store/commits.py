@@ -4,7 +4,7 @@ from sqlalchemy import Connection, bindparam, func, insert, literal, select, upd
 
 from perfwatch.errors import ConflictError
 from perfwatch.model.run import Commit
-from perfwatch.store.interning import batches
+from perfwatch.store.bulk import among, fetch_rows
 from perfwatch.store.tables import UtcDateTime, commits
 
 
@@ -14,11 +14,8 @@ def save(connection: Connection, project_id: int, commit: Commit) -> int:
     parents = dict(zip(chain, [*commit.ancestors, None], strict=True))
     ours = commits.c.project_id == project_id
     known: dict[str, str | None] = {}
-    for batch in batches(chain):
-        rows = connection.execute(
-            select(commits.c.sha, commits.c.parent_sha).where(ours, commits.c.sha.in_(batch))
-        )
-        known |= {row.sha: row.parent_sha for row in rows}
+    for wanted in among(connection, commits.c.sha, chain):
+        known.update(fetch_rows(connection, select(commits.c.sha, commits.c.parent_sha).where(ours, wanted)))
     for sha, parent in known.items():
         if parent and parents[sha] and parent != parents[sha]:
             raise ConflictError(f"commit.ancestors: the first parent of {sha} is stored as {parent}")

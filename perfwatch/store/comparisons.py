@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, bindparam, insert, select
 
 from perfwatch.errors import ConflictError, NotFoundError
 from perfwatch.model.comparison import Comparison, ComparisonSummary, ComparisonWithRuns, Row
@@ -15,6 +15,14 @@ from perfwatch.store.projects import lock_project
 from perfwatch.store.tables import cases, commits, comparisons, projects, series, verdicts
 
 _COPIED = [name for name in Row.model_fields if name in verdicts.c]
+_LOADED = ("benchmark", "params", *_COPIED)
+_HEADER = select(comparisons.c.id, comparisons.c.header).where(comparisons.c.public_id == bindparam("named"))
+_VERDICTS = (
+    select(verdicts.c.low, verdicts.c.high, cases.c.benchmark, cases.c.params, *verdicts.c[*_COPIED])
+    .join_from(verdicts, cases)
+    .where(verdicts.c.comparison_id == bindparam("comparison"))
+    .order_by(verdicts.c.position)
+)
 
 
 def save(connection: Connection, measured: ComparisonWithRuns) -> bool:
@@ -62,16 +70,12 @@ def _columns(row: Row) -> dict[str, Any]:
 
 def load(connection: Connection, public_id: str, among: Collection[str] | None = None) -> Comparison:
     """With `among`, another project's comparison is as good as absent."""
-    found = connection.execute(select(comparisons).where(comparisons.c.public_id == public_id)).first()
+    found = connection.execute(_HEADER, {"named": public_id}).first()
     if found is None or (among is not None and found.header["project"] not in among):
         raise NotFoundError("there is no such comparison")
-    query = select(verdicts, cases.c.benchmark, cases.c.params).join(cases).order_by(verdicts.c.position)
     rows = [
-        Row(
-            **{name: row[name] for name in ("benchmark", "params", *_COPIED)},
-            interval=None if row["low"] is None else (row["low"], row["high"]),
-        )
-        for row in connection.execute(query.where(verdicts.c.comparison_id == found.id)).mappings()
+        dict(zip(_LOADED, fields, strict=True), interval=None if low is None else (low, high))
+        for low, high, *fields in connection.execute(_VERDICTS, {"comparison": found.id}).all()
     ]
     return Comparison(**found.header, results=rows)
 

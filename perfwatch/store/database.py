@@ -14,6 +14,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from filelock import FileLock
+from pydantic_core import from_json
 from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
@@ -33,6 +34,7 @@ _ENGINE: dict[str, Any] = {
     "max_overflow": MOST_CONNECTIONS - KEPT_CONNECTIONS,
     "pool_use_lifo": True,  # the last one used has its statements prepared
     "hide_parameters": True,  # which errors would quote, secrets and all
+    "json_deserializer": from_json,  # five times as fast as the standard library's on short values
 }
 # Either end gives up on the other after half a minute of silence. A URL may set libpq's otherwise.
 _LIBPQ_DEFAULTS = {
@@ -81,17 +83,16 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._explained(), self._engine.connect() as connection:
+        """Each query sees what is committed when it starts."""
+        with self._connected("AUTOCOMMIT") as connection:  # which spares two round trips
             yield connection
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """For reading with several queries that must agree. It holds up no writer."""
-        with self.reading() as connection:
+        with self._connected("REPEATABLE READ") as connection:
             if self._is_sqlite:
                 connection.exec_driver_sql("BEGIN")
-            else:
-                connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
 
     @contextmanager
@@ -141,6 +142,13 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    @contextmanager
+    def _connected(self, postgres_isolation: str) -> Iterator[Connection]:
+        with self._explained(), self._engine.connect() as connection:
+            if not self._is_sqlite:
+                connection.execution_options(isolation_level=postgres_isolation)
+            yield connection
 
     def _require_same_schema(self, connection: Connection, *, limit_waits: bool = False) -> None:
         if self._schema is None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from perfwatch.model.alert import Finding, State
-from perfwatch.store.interning import batches
+from perfwatch.store.bulk import batches
 from perfwatch.store.tables import alerts, findings
 
 

@@ -11,8 +11,7 @@ from perfwatch.model.job import Control
 from perfwatch.model.run import Testbed
 from perfwatch.model.series import CaseName
 from perfwatch.model.units import Better
-from perfwatch.store.bulk import fetch_rows
-from perfwatch.store.interning import batches
+from perfwatch.store.bulk import among, batches, fetch_rows
 from perfwatch.store.tables import (
     STATUSES,
     cases,
@@ -151,8 +150,8 @@ def results_of(
     elif run_ids is not None:
         query = query.where(results.c.run_id.in_(run_ids))
     found = defaultdict(list)
-    for batch in batches(series_ids):
-        for row in fetch_rows(connection, query.where(results.c.series_id.in_(batch))):
+    for wanted in among(connection, results.c.series_id, series_ids):
+        for row in fetch_rows(connection, query.where(wanted)):
             found[row[0]].append(row)
     return found
 

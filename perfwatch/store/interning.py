@@ -3,22 +3,18 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Connection, Insert, Table, insert, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-Item = TypeVar("Item")
-BATCH = 2000  # well under either database's limit on bound parameters
+from perfwatch.store.bulk import among
+
 _as_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def digest_of(value: Any) -> bytes:
     return hashlib.sha256(_as_json(value).encode()).digest()[:16]
-
-
-def batches(items: Sequence[Item]) -> list[Sequence[Item]]:
-    return [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
 
 
 def insert_if_absent(connection: Connection, table: Table) -> Insert:
@@ -35,10 +31,8 @@ def intern(
     digests = [digest_of(row) for row in rows]
     distinct = dict(zip(digests, rows, strict=True))
     ids: dict[bytes, int] = {}
-    for batch in batches(list(distinct)):
-        known = select(table.c.digest, table.c.id).where(
-            table.c.project_id == project_id, table.c.digest.in_(batch)
-        )
+    for wanted in among(connection, table.c.digest, list(distinct)):
+        known = select(table.c.digest, table.c.id).where(table.c.project_id == project_id, wanted)
         ids.update((digest, row_id) for digest, row_id in connection.execute(known).all())
     new = [
         {**row, "project_id": project_id, "digest": key} for key, row in distinct.items() if key not in ids

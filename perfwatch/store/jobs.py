@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Select, false, func, insert, o
 
 from perfwatch.errors import NotFoundError
 from perfwatch.model.job import Job, JobState, Priority, Work
-from perfwatch.store.interning import batches
+from perfwatch.store.bulk import batches
 from perfwatch.store.tables import jobs
 
 UNFINISHED = ("queued", "running")

@@ -13,6 +13,7 @@ from perfwatch.store.interning import insert_if_absent
 from perfwatch.store.tables import analyses, projects, runs
 
 _WITH_ANALYSIS = select(projects, analyses.c.revision.label("analysed_revision")).outerjoin(analyses)
+_PUBLIC_NAMES = select(projects.c.name).where(projects.c.public)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def all_projects(connection: Connection) -> list[StoredProject]:
 
 
 def public_names(connection: Connection) -> set[str]:
-    return set(connection.scalars(select(projects.c.name).where(projects.c.public)))
+    return set(connection.scalars(_PUBLIC_NAMES))
 
 
 def _stored(row: Any) -> StoredProject:

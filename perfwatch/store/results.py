@@ -1,18 +1,19 @@
 """A run's results, with their series, samples and telemetry."""
 
+import math
 import statistics
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import numpy as np
 from sqlalchemy import Connection, Table, bindparam, insert, select, update
 
 from perfwatch.errors import ConflictError
 from perfwatch.model.fields import CaseKey, case_key, case_name
 from perfwatch.model.run import Result, Run
-from perfwatch.store.bulk import insert_rows
-from perfwatch.store.interning import batches, intern
+from perfwatch.store.bulk import among, fetch_rows, insert_rows
+from perfwatch.store.identities import Identities, is_worth_keeping
+from perfwatch.store.interning import intern
 from perfwatch.store.packing import is_thinned, pack, pack_medians, unpack
 from perfwatch.store.tables import STATUSES, cases, definitions, results, samples, series, telemetry
 
@@ -21,9 +22,6 @@ _SUMMARY = ("value", "spread", "trial_count", "rounds", "status", "reason", "gpu
 _SERIES_KEY = ("testbed_id", "case_id", "metric")
 _definition_of = attrgetter(*_DEFINITION)
 
-# The series and definition ids of results like those stored before. Only a rollback can void them.
-Known = dict[Hashable, tuple[int, int]]
-
 
 class _Series(NamedTuple):
     id: int
@@ -31,45 +29,58 @@ class _Series(NamedTuple):
     better: str | None
 
 
-def save(
-    connection: Connection,
-    run: Run,
-    project_id: int,
-    testbed_ids: Mapping[int | None, int],
-    run_id: int,
-    known: Known,
-) -> None:
-    """`testbed_ids` has one for each count of GPUs that the results state."""
-    keys = [
-        (
-            testbed_ids[each.gpus],
-            _case_of(each),
-            each.metric,
-            _definition_of(each),
-            run.enters_history and each.status == "ok",
+class Prepared(NamedTuple):
+    """What can be made of a result before the project is locked."""
+
+    kind: Hashable  # alike for those that share a series and a definition, on one testbed
+    summary: tuple[Any, ...]
+    packed: bytes | None
+    telemetry: list[dict[str, Any]]
+
+
+def prepare(run: Run) -> list[Prepared]:
+    in_history = run.enters_history
+    return [
+        Prepared(
+            (_case_of(each), each.metric, _definition_of(each), in_history and each.status == "ok"),
+            _summary(each),
+            _packed(each),
+            [state.model_dump(exclude_defaults=True) for state in each.telemetry],
         )
         for each in run.results
     ]
-    if new := {position: run.results[position] for position, key in enumerate(keys) if key not in known}:
+
+
+def identify(
+    connection: Connection,
+    run: Run,
+    prepared: list[Prepared],
+    project_id: int,
+    testbed_ids: Mapping[int | None, int],
+    known: Identities,
+) -> list[tuple[int, int]]:
+    """Each result's series and definition, added if need be. `testbed_ids` are by count of GPUs."""
+    keys = [(testbed_ids[result.gpus], each.kind) for result, each in zip(run.results, prepared, strict=True)]
+    found = {position: ids for position, key in enumerate(keys) if (ids := known.get(key))}
+    if new := {position: result for position, result in enumerate(run.results) if position not in found}:
         case_ids = _interned(connection, cases, project_id, new.values(), _case_of, ("benchmark", "params"))
         definition_ids = _interned(
             connection, definitions, project_id, new.values(), _definition_of, _DEFINITION
         )
         series_ids = _series_ids(connection, new, run.enters_history, testbed_ids, case_ids)
-        for position, series_id, definition_id in zip(new, series_ids, definition_ids, strict=True):
-            known[keys[position]] = series_id, definition_id
+        found.update(zip(new, zip(series_ids, definition_ids, strict=True), strict=True))
+        known.update((keys[at], found[at]) for at in new if is_worth_keeping(keys[at]))
+    return [found[position] for position in range(len(keys))]
 
+
+def save(connection: Connection, run_id: int, prepared: list[Prepared], ids: list[tuple[int, int]]) -> None:
     summaries, packed, states = [], [], []
-    for result, key in zip(run.results, keys, strict=True):
-        series_id, definition_id = known[key]
-        summaries.append((run_id, series_id, definition_id, *_summary(result)))
-        if result.thinned:
-            packed.append((run_id, series_id, pack_medians(median for (median,) in result.trials)))
-        elif result.trials:
-            packed.append((run_id, series_id, pack(result.trials)))
-        if result.telemetry:
-            trials = [each.model_dump(exclude_defaults=True) for each in result.telemetry]
-            states.append({"run_id": run_id, "series_id": series_id, "trials": trials})
+    for each, (series_id, definition_id) in zip(prepared, ids, strict=True):
+        summaries.append((run_id, series_id, definition_id, *each.summary))
+        if each.packed:
+            packed.append((run_id, series_id, each.packed))
+        if each.telemetry:
+            states.append({"run_id": run_id, "series_id": series_id, "trials": each.telemetry})
     insert_rows(connection, results, ("run_id", "series_id", "definition_id", *_SUMMARY), summaries)
     insert_rows(connection, samples, ("run_id", "series_id", "packed"), packed)
     if states:
@@ -130,9 +141,20 @@ def _summary(result: Result) -> tuple[Any, ...]:
     """In the order of _SUMMARY."""
     medians = [statistics.median(trial) for trial in result.trials]
     value = statistics.median(medians) if medians else None
-    spread = float(np.std(medians, ddof=1)) if len(medians) > 1 else None
+    spread = _deviation(medians) if len(medians) > 1 else None
     status = STATUSES.index(result.status)
     return value, spread, len(medians), result.rounds, status, result.reason, result.gpus
+
+
+def _packed(result: Result) -> bytes | None:
+    if result.thinned:
+        return pack_medians(median for (median,) in result.trials)
+    return pack(result.trials) if result.trials else None
+
+
+def _deviation(values: list[float]) -> float:
+    """For a few values, NumPy's and the standard library's take ten times as long."""
+    return math.dist(values, [math.fsum(values) / len(values)] * len(values)) / math.sqrt(len(values) - 1)
 
 
 def _series_ids(
@@ -149,8 +171,8 @@ def _series_ids(
         found.update((tuple(row[: len(_SERIES_KEY)]), _Series(*row[len(_SERIES_KEY) :])) for row in rows)
 
     on_testbeds = select(*columns).where(series.c.testbed_id.in_(set(testbed_ids.values())))
-    for batch in batches(sorted(set(case_ids))):
-        note(connection.execute(on_testbeds.where(series.c.case_id.in_(batch))).all())
+    for wanted in among(connection, series.c.case_id, sorted(set(case_ids))):
+        note(fetch_rows(connection, on_testbeds.where(wanted)))
     keys = [
         (testbed_ids[result.gpus], case_id, result.metric)
         for case_id, result in zip(case_ids, by_position.values(), strict=True)

@@ -10,9 +10,10 @@ from sqlalchemy import Connection, insert, null, select, update
 from perfwatch.errors import ConflictError, NotFoundError
 from perfwatch.model.fields import case_key
 from perfwatch.model.run import Commit, Run, StoredCase
-from perfwatch.store import commits, results, tables
+from perfwatch.store import commits, identities, results, tables
 from perfwatch.store.database import tally
 from perfwatch.store.interning import digest_of, intern
+from perfwatch.store.packing import pack
 from perfwatch.store.projects import find_project, lock_project, note_edit, note_run
 from perfwatch.store.tables import environments, projects, runs, testbeds
 
@@ -29,10 +30,10 @@ class Saved:
     created: bool
 
 
-def save(connection: Connection, run: Run, known: results.Known | None = None) -> Saved:
+def save(connection: Connection, run: Run) -> Saved:
     """Saving the same run again changes nothing."""
+    digest, prepared = content_digest(run), results.prepare(run)
     project_id = lock_project(connection, run.project)
-    digest = content_digest(run)
     public_id = run.id or digest.hex()
     same_id = select(runs.c.id, runs.c.digest).where(
         runs.c.project_id == project_id, runs.c.public_id == public_id
@@ -48,6 +49,7 @@ def save(connection: Connection, run: Run, known: results.Known | None = None) -
     labels = [{"label": run.testbed.using(gpus).label} for gpus in (None, *counts)]
     testbed_ids = dict(zip((None, *counts), intern(connection, testbeds, project_id, labels), strict=True))
     (environment_id,) = intern(connection, environments, project_id, [{"facts": run.environment}])
+    received_at = datetime.now(UTC)
     new = insert(runs).values(
         project_id=project_id,
         public_id=public_id,
@@ -67,11 +69,14 @@ def save(connection: Connection, run: Run, known: results.Known | None = None) -
         environment_id=environment_id,
         in_history=run.enters_history,
         durations=[each.model_dump(exclude_defaults=True) for each in run.durations] or None,
-        received_at=datetime.now(UTC),
+        received_at=received_at,
         **{name: getattr(run, name) for name in _COPIED},
     )
     run_id = connection.execute(new.returning(runs.c.id)).scalar_one()
-    results.save(connection, run, project_id, testbed_ids, run_id, {} if known is None else known)
+    known = identities.take(connection, project_id)
+    ids = results.identify(connection, run, prepared, project_id, testbed_ids, known)
+    identities.hand_back(connection, project_id, run_id, received_at, known)
+    results.save(connection, run_id, prepared, ids)
     if run.enters_history:
         note_run(connection, project_id, run)
     tally(connection, runs=1, results=len(run.results))
@@ -81,6 +86,8 @@ def save(connection: Connection, run: Run, known: results.Known | None = None) -
 def content_digest(run: Run) -> bytes:
     """Leaves defaults out, so that a field added to the format changes no stored run's identity."""
     content = run.model_dump(mode="json", exclude={"id"}, exclude_defaults=True)
+    for each in content["results"]:
+        each["trials"] = pack(each.get("trials", [])).hex()  # as decimals they take ten times as long
     content["results"].sort(
         key=lambda each: (case_key(each["benchmark"], each.get("params", {})), each["metric"])
     )

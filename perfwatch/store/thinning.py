@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, delete, false, select, update
 
 from perfwatch.model.alert import Evidence
-from perfwatch.store.interning import batches
+from perfwatch.store.bulk import batches
 from perfwatch.store.packing import pack_medians, unpack
 from perfwatch.store.tables import alerts, analyses, commits, comparisons, runs, samples, telemetry
 

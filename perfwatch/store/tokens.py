@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, literal, select, update
 
 from perfwatch.errors import NotFoundError
 from perfwatch.model.project import SCOPES, NewToken, Scope, Token
@@ -13,6 +13,13 @@ from perfwatch.store.projects import lock_project
 from perfwatch.store.tables import UtcDateTime, projects, tokens
 
 TOKEN_PREFIX = "pw_"  # lets secret scanners know one
+_VALID = (
+    select(tokens.c.id, tokens.c.name, projects.c.name, tokens.c.scope, tokens.c.commit_sha, tokens.c.branch)
+    .join(projects)
+    .where(tokens.c.revoked_at.is_(None))
+    .where(tokens.c.expires_at.is_(None) | (tokens.c.expires_at > bindparam("now")))
+)
+_VALID_BY_DIGEST = _VALID.where(tokens.c.digest == bindparam("digest"))  # made once, as each request asks
 
 
 @dataclass(frozen=True)
@@ -61,16 +68,12 @@ def create_session(
 
 
 def grant_of(connection: Connection, secret: str) -> Grant | None:
-    return next(iter(valid_grants(connection, tokens.c.digest == hashed(secret))), None)
+    found = connection.execute(_VALID_BY_DIGEST, {"digest": hashed(secret), "now": datetime.now(UTC)}).first()
+    return None if found is None else Grant(*found)
 
 
 def valid_grants(connection: Connection, wanted: ColumnElement[bool]) -> list[Grant]:
-    query = select(
-        tokens.c.id, tokens.c.name, projects.c.name, tokens.c.scope, tokens.c.commit_sha, tokens.c.branch
-    ).join(projects)
-    unexpired = tokens.c.expires_at.is_(None) | (tokens.c.expires_at > datetime.now(UTC))
-    valid = query.where(wanted, tokens.c.revoked_at.is_(None), unexpired)
-    return [Grant(*row) for row in connection.execute(valid)]
+    return [Grant(*row) for row in connection.execute(_VALID.where(wanted), {"now": datetime.now(UTC)})]
 
 
 def tokens_of(connection: Connection, project_id: int) -> list[Token]:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, func, insert, select
 
 from perfwatch.errors import InvalidError
 from perfwatch.model.explanation import Trace
-from perfwatch.store.interning import batches
+from perfwatch.store.bulk import batches
 from perfwatch.store.projects import StoredProject
 from perfwatch.store.tables import explanations, traces
 

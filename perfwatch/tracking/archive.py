@@ -17,7 +17,6 @@ from perfwatch.settings import Settings
 from perfwatch.store import comparisons, explanations, runs
 from perfwatch.store.database import Database
 from perfwatch.store.projects import all_projects
-from perfwatch.store.results import Known
 from perfwatch.tracking.client import Client
 from perfwatch.tracking.operations.operation import BODY, Answer, Arguments, Operation
 
@@ -85,17 +84,13 @@ def every(page_at: Callable[[int, int], Page[Item]]) -> list[Item]:
 class DatabaseArchive:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._known: Known = {}
 
     def save_run(self, run: Run) -> None:
         self.save_runs([run])
 
     def save_runs(self, many: Iterable[Run]) -> int:
-        known, self._known = self._known, {}  # and lost, unless the transaction commits
         with self._database.writing() as connection:
-            created = sum(runs.save(connection, run, known).created for run in many)
-        self._known = known
-        return created
+            return sum(runs.save(connection, run).created for run in many)
 
     def save_comparison(self, measured: ComparisonWithRuns) -> None:
         with self._database.writing() as connection:

@@ -13,7 +13,7 @@ from perfwatch.errors import ConflictError, NotFoundError
 from perfwatch.model.fields import case_key
 from perfwatch.model.run import Run
 from perfwatch.store import runs, tables
-from perfwatch.store.interning import BATCH
+from perfwatch.store.bulk import BATCH
 from perfwatch.tracking.archive import DatabaseArchive
 from tests.fixtures.documents import H100, result, run, sha
 

@@ -35,8 +35,8 @@ def with_cost(comparison: Comparison) -> Comparison:
     rows = []
     for row in comparison.results:
         rows.append(row)
-        key = case_key(row.benchmark, row.params)
-        if row.unit == "tokens/s" and row.gating and (row.base or row.head) and key not in costed:
+        is_rate = row.unit == "tokens/s" and row.gating and (row.base or row.head)
+        if is_rate and (key := case_key(row.benchmark, row.params)) not in costed:
             costed.add(key)
             hourly = None if price is None else price * comparison.testbed.using(row.gpus).count
             rows.append(_cost_row(row, hourly))

@@ -109,7 +109,7 @@ def _shown(
         gap=max(0, point.position - previous.position - 1) if previous else 0,
         method=point.definition.method,
         version=point.definition.version,
-        breaks=follows is not None and follows.measure != point.measure,
+        breaks=follows is not None and not follows.is_comparable(point),
         # Between values only: a commit that does not build reports no packages.
         environment_changes=timeline.environment_changes(follows, point) if follows else [],
     )

@@ -39,6 +39,9 @@ class Point(NamedTuple):
         unit, better, method, version, _ = self.definition
         return unit, better, method, version
 
+    def is_comparable(self, other: "Point") -> bool:
+        return self.definition is other.definition or self.measure == other.measure
+
 
 @dataclass(frozen=True)
 class Track:

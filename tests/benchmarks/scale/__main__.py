@@ -41,13 +41,11 @@ def figures(bench, server):
         f"{statistics.median(lags):.1f} s, at most {max(lags):.1f} s, the last {lags[-1]:.1f} s",
     )
 
-    rate = bench.ingest(BURST_COMMITS)
-    behind = bench.until_analysed()
-    yield (
-        "Results a second, from one client",
-        f"{rate:,.0f}; bare COPY {bench.bare_ingest(BURST_COMMITS):,.0f}",
-    )
-    yield "From that burst's end to its analysis", f"{behind:.1f} s"
+    for senders, title in ((1, "one sender"), (3, "three senders")):
+        yield f"Results a second, from {title}", f"{bench.ingest(BURST_COMMITS, senders):,.0f}"
+        behind = bench.until_analysed()
+    yield "The same rows by bare COPY", f"{bench.bare_ingest(BURST_COMMITS):,.0f}"
+    yield f"From the end of {BURST_COMMITS * TESTBEDS} runs at once to their analysis", f"{behind:.1f} s"
     yield "Planted commits named", "{} of {}, and {} others".format(*bench.alerts())
     status = Path(f"/proc/{server.process.pid}/status").read_text()
     yield "The service's peak memory", f"{int(re.search(r'VmHWM:.(.+) kB', status)[1]) * 1024 / 1e6:.0f} MB"

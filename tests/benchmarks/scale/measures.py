@@ -62,10 +62,11 @@ class Bench:
             time.sleep(0.05)
         return time.perf_counter() - started
 
-    def ingest(self, commits):
-        """Results a second, from one client that waits for each answer."""
+    def ingest(self, commits, senders):
+        """Results a second. Each sender waits for its answer."""
         documents = [self.history.document(*run) for run in self.history.next_runs(commits)]
-        return commits * RESULTS_A_COMMIT / sum(_seconds(self.upload, document) for document in documents)
+        with ThreadPoolExecutor(senders) as pool:
+            return commits * RESULTS_A_COMMIT / _seconds(lambda: list(pool.map(self.upload, documents)))
 
     def bare_ingest(self, commits):
         """Into the same tables, with keys checked and a transaction a run. They stay out of history."""

@@ -22,7 +22,7 @@ def reanalysis(cluster, folder):
         def seconds(*arguments):
             started = time.perf_counter()
             command, variables = [sys.executable, "-m", *arguments], own | {"PERFWATCH_DATABASE_URL": url}
-            subprocess.run(command, cwd=root, env=variables, stdout=subprocess.DEVNULL, check=True)
+            subprocess.run(command, cwd=root, env=variables, capture_output=True, check=True)
             return time.perf_counter() - started
 
         def by_command(threshold):
