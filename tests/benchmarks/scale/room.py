@@ -31,8 +31,8 @@ def recorded_results(cluster):
     """Real runs, stored again and again as those of new commits. What a run itself takes is counted in."""
     recorded = json.loads(gzip.decompress(RECORDED.read_bytes()))
     kinds = {
-        "The demo's history runs": recorded["runs"],
-        "The sides of its comparisons": [
+        "The demo's history, from one process": recorded["runs"],
+        "Its comparisons, from four processes as an agent's runs are": [
             each[side] for each in recorded["comparisons"] for side in ("base", "head")
         ],
     }
