@@ -3,6 +3,7 @@
 import re
 import shlex
 from functools import cache
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
@@ -77,6 +78,25 @@ def test_every_page_that_the_source_names_exists():
     named = {link for source in sources for link in re.findall(r"docs/[\w-]+\.md(?:#[\w-]+)?", source)}
     assert named
     assert [link for link in named if not resolves(PAGES[0], link)] == []
+
+
+def test_the_architecture_names_every_package_and_only_modules_that_exist():
+    text, source = (ROOT / "docs/architecture.md").read_text(), ROOT / "perfwatch"
+    rows = re.findall(r"^\| `(\w+)/` \|(.*)", text, re.MULTILINE)
+    named = {f"{top}/{name}" for top, row in rows for name in ["", *re.findall(r"`(\w+/)`", row)]}
+    packages = [*source.glob("*/__init__.py"), *source.glob("*/*/__init__.py")]
+    assert named == {f"{each.parent.relative_to(source)}/" for each in packages}
+    folder = source
+    for name in re.findall(r"`([\w/]+\.py)`", text):  # a bare one lies beside the one before
+        module = source / name if "/" in name else folder / name
+        assert module.exists(), name
+        folder = module.parent
+
+
+def test_every_benchmark_that_the_manual_names_exists():
+    named = {name for page in PAGES for name in re.findall(r"python -m (tests\.[\w.]+\w)", page.read_text())}
+    assert len(named) > 20
+    assert [name for name in named if not find_spec(name)] == []
 
 
 def test_every_command_and_flag_exists():
