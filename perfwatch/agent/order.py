@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from perfwatch.errors import describe_invalid
+from perfwatch.errors import InvalidError, describe_invalid
 from perfwatch.model.fields import storable
 from perfwatch.model.job import LONGEST_LOG, Assignment, Ending, Harvest
 from perfwatch.model.parsing import validated
@@ -60,4 +60,6 @@ def read_harvest(folder: Path) -> Harvest | None:
             harvest = validated(Harvest, file.read(LARGEST_HARVEST))
         except ValidationError as error:
             return ended("commit_fault", f"its results are not valid: {describe_invalid(error)}")
+        except InvalidError as error:
+            return ended("commit_fault", f"its results are not valid: {error}")
     return None if harvest.ending == "given_back" else harvest  # which only the agent may say

@@ -1,9 +1,11 @@
 """Runs, in and out."""
 
+import hashlib
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import Connection, insert, null, select, update
 
@@ -21,6 +23,7 @@ _COPIED = (
     *("purpose", "dirty", "comparison", "side"),
     *("suite_revision", "idle_watts", "started_at", "default_branch"),
 )
+_NOT_DUMPED: Any = {"id": True, "results": {"__all__": {"trials"}}}
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,9 @@ def save(connection: Connection, run: Run) -> Saved:
 
 def content_digest(run: Run) -> bytes:
     """Leaves defaults out, so that a field added to the format changes no stored run's identity."""
-    content = run.model_dump(mode="json", exclude={"id"}, exclude_defaults=True)
-    for each in content["results"]:
-        each["trials"] = pack(each.get("trials", [])).hex()  # as decimals they take ten times as long
+    content = run.model_dump(mode="json", exclude=_NOT_DUMPED, exclude_defaults=True)
+    for each, result in zip(content["results"], run.results, strict=True):
+        each["trials"] = hashlib.sha256(pack(result.trials)).hexdigest()  # decimals take ten times as long
     content["results"].sort(
         key=lambda each: (case_key(each["benchmark"], each.get("params", {})), each["metric"])
     )

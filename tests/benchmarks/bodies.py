@@ -27,7 +27,8 @@ from tests.fixtures.explanations import explanation
 from tests.fixtures.history import PROJECT
 from tests.fixtures.server import serving
 
-CAP = 800 * 10**6  # beyond what it has reserved at its start
+# Of address space, beyond what it has at its start. Freed heap counts too, so 800 MB is too little.
+CAP = 1200 * 10**6
 RUNS = LARGE[0]
 
 

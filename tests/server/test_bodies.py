@@ -40,6 +40,7 @@ def test_a_server_with_little_memory_refuses_costly_bodies_and_goes_on(tmp_path,
         # Each missing field would hold a copy of it.
         lacking = bodies.CROWDED["numbers with no document around them"](1_000_000)
         assert "format: Field required" in post(client, LARGE[0], lacking).text
+        assert "keys at most" in post(client, LARGE[0], bodies.CROWDED["unknown keys"](500_000)).text
         assert client.post(LARGE[0], json=document()).status_code == 201
         assert "Traceback" not in server.log.read_text()
 

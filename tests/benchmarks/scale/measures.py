@@ -25,10 +25,14 @@ from tests.benchmarks.scale.history import (
 from tests.fixtures.documents import sha
 
 POINTS = 1000
+# As a plain join it reads all the runs, and takes three times as long at 10M results.
 BARE_HISTORY = f"""
 SELECT sha, time, subject, status, value, spread, reason
-FROM (SELECT * FROM results WHERE series_id = %s ORDER BY run_id DESC LIMIT {POINTS}) AS newest
-JOIN runs ON runs.id = run_id JOIN commits ON commits.id = commit_id ORDER BY run_id
+FROM (SELECT * FROM results WHERE series_id = %s ORDER BY run_id DESC LIMIT {POINTS}) AS newest,
+LATERAL (
+    SELECT sha, time, subject FROM runs JOIN commits ON commits.id = commit_id WHERE runs.id = run_id LIMIT 1
+) AS described
+ORDER BY run_id
 """
 BARE_COMPARISON = """
 SELECT verdicts.*, benchmark, params
