@@ -9,10 +9,10 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 
 from perfwatch.errors import NotFoundError
 from perfwatch.model.project import SCOPES, NewToken, Scope, Token
+from perfwatch.model.redacting import TOKEN_PREFIX
 from perfwatch.store.projects import lock_project
 from perfwatch.store.tables import UtcDateTime, projects, tokens
 
-TOKEN_PREFIX = "pw_"  # lets secret scanners know one
 _VALID = (
     select(tokens.c.id, tokens.c.name, projects.c.name, tokens.c.scope, tokens.c.commit_sha, tokens.c.branch)
     .join(projects)

@@ -25,6 +25,9 @@ from perfwatch.model.redacting import Redactor
             "https://(hidden)@host/simple?token=(hidden)&page=2",
         ),
         ("HUB", "hf_" + "a" * 20, "(hidden)"),
+        ("--accessKey", "abc", "(hidden)"),
+        ("UPLOAD", "pw_" + "a-" * 22, "(hidden)"),
+        ("HEADER", "Authorization: token abc", "Authorization: (hidden)"),
         ("ANYTHING", "0123456789abcdef" * 2, "(hidden)"),
         ("CONFIG", '{"password": "hunter2", "size": 8}', '{"password": "(hidden)", "size": 8}'),
     ],
@@ -44,6 +47,15 @@ def test_arguments_and_commands_keep_their_flags():
     assert Redactor().command("NPM_TOKEN=abc make && tool --password 'xyz' > log") == (
         "NPM_TOKEN=(hidden) make && tool --password '(hidden)' > log"
     )
+
+
+@pytest.mark.parametrize("secret", ["p&ssw0rd", "x,y", "x y z", "xy"])
+def test_the_whole_of_a_secret_is_hidden_on_both_sides(secret):
+    redactor = Redactor()
+    for _ in ("base", "head"):
+        assert shlex.split(redactor.words([f"--password={secret}"])) == ["--password=(hidden)"]
+        for command in ('DB_PASSWORD="{}" make', """sh -c "tool --password '{}' | tee log" """):
+            assert redactor.command(command.format(secret)) == command.format("(hidden)")
 
 
 @pytest.mark.parametrize(

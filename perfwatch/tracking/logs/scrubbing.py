@@ -10,17 +10,16 @@ from urllib.parse import unquote
 from pydantic import SecretStr, ValidationError
 
 from perfwatch.errors import describe_problems
-from perfwatch.model.redacting import HIDDEN, SHORTEST_SCRUBBED
+from perfwatch.model.redacting import HIDDEN, KNOWN_TOKEN, SHORTEST_SCRUBBED
 from perfwatch.settings import Settings
 from perfwatch.store.database import plain_cause
-from perfwatch.store.tokens import TOKEN_PREFIX
 from perfwatch.tracking.delivery import SCHEMES
 
 # Callers without a token choose some of the text, so each pattern must take linear time.
 _SHAPES = (
     rf"\b(?:{'|'.join(SCHEMES)})://\S+|hooks\.slack\.com/\S+",  # a notification target
     r"(?<=://)[^/:@\s]*:[^/@\s]*(?=@)",  # the user and password in an address
-    rf"(?:{TOKEN_PREFIX}[\w-]{{40}}|gh[pousr]_\w{{20}}|github_pat_|xox[a-z]-|eyJ[\w-]{{10}})[\w.-]*",
+    KNOWN_TOKEN,
     r"\b(?:Bearer|Basic) [\w.+/=-]{16,}",
     r"""(?:\b(?:lease|password)["']?(?:=|: ?(?=["']))["']?|perfwatch_session=)[^\s"'&;]+""",
 )
