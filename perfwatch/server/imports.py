@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -21,8 +20,6 @@ from perfwatch.server.access import Store, Who
 from perfwatch.server.bodies import BODY_REFUSALS, no_disk, receive, refuse_heavy, take_room
 from perfwatch.server.problems import problems
 from perfwatch.server.room import HEAVIEST, weight_of
-from perfwatch.settings import Settings
-from perfwatch.store.database import Database
 from perfwatch.store.projects import find_project
 from perfwatch.tracking.archive import DatabaseArchive
 from perfwatch.tracking.fleet.mirror import mirror_of
@@ -33,18 +30,43 @@ from perfwatch.tracking.importing.reading import read
 # A small file can stand for many results. This lets in one import at a time, and usual uploads beside it.
 IMPORT_WEIGHT = HEAVIEST * 3 // 4
 HEAVIEST_FILE = HEAVIEST // 2  # it is held as text, as values and as results at once
+MIRROR_PATIENCE = 20  # seconds
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 router = APIRouter(prefix="/api/v1", responses=problems(401, 403, 422, 429, 503, *BODY_REFUSALS))
 
 
-async def _read_file(request: Request, caller: Who, project: Name) -> IO[bytes]:
+async def _receive_file(request: Request, caller: Who, project: Name) -> IO[bytes]:
     caller.require(project, "write")
     if caller.workflow:  # it vouches for one commit, and a file may name any
         raise HTTPException(403, "a workflow's sign-in cannot import files; use a write token")
-    body = await receive(request, LARGEST_DOCUMENT)
+    return (await receive(request, LARGEST_DOCUMENT)).file
+
+
+Body = Annotated[IO[bytes], Depends(_receive_file)]
+
+
+def _find_placer(request: Request, database: Store, project: Name, _: Body) -> Placer:
+    """It knows the commits of the project's remote, if that has one that answers."""
+    with database.reading() as connection:
+        url = find_project(connection, project).settings.repository
+    if url:
+        with suppress(PerfwatchError, OSError), ExitStack() as stack:
+            try:
+                mirror = stack.enter_context(mirror_of(url, request.app.state.settings, MIRROR_PATIENCE))
+            except TimeoutError:
+                detail = "the project's repository is being fetched; send this again"
+                raise HTTPException(503, detail, headers={"Retry-After": "30"}) from None
+            head, tips = mirror.tips()
+            if tips and mirror.obtain(*tips.values()):
+                return Placer(mirror.git, head)
+    return Placer()
+
+
+async def _in_room(request: Request, placer: Annotated[Placer, Depends(_find_placer)]) -> Placer:
+    """Only now, since a first fetch may take minutes."""
     await take_room(request, IMPORT_WEIGHT)
-    return body.file
+    return placer
 
 
 @router.post(
@@ -54,10 +76,10 @@ async def _read_file(request: Request, caller: Who, project: Name) -> IO[bytes]:
     openapi_extra={"requestBody": {"required": True, "content": _FILE}},
 )
 def import_file(
-    request: Request,
     response: Response,
     database: Store,
-    body: Annotated[IO[bytes], Depends(_read_file)],
+    body: Body,
+    placer: Annotated[Placer, Depends(_in_room)],
     project: Name,
     commit: Sha | None = None,
     name: Annotated[Name | None, Query(description="The benchmark.")] = None,
@@ -75,8 +97,7 @@ def import_file(
     given = Given.model_validate(said | {"project": project, "branch": branch})
     with ExitStack() as stack:
         files = _files_in(body, stack)
-        find_placer = partial(_placer, database, request.app.state.settings, project)
-        importer = Importer(given, find_placer, DatabaseArchive(database).save_runs)
+        importer = Importer(given, lambda: placer, DatabaseArchive(database).save_runs)
         for file in files:
             importer.take(file, read(file, given))
     summary = importer.summary
@@ -102,15 +123,3 @@ def _files_in(body: IO[bytes], stack: ExitStack) -> list[File]:
             weight_of(data) + data.count(b";") + data.count(b"\t"), storable(file.label, 200), HEAVIEST_FILE
         )
     return files
-
-
-def _placer(database: Database, settings: Settings, project: str) -> Placer:
-    """Knows the commits of the project's remote, if it has one that answers."""
-    with database.reading() as connection:
-        chosen = find_project(connection, project).settings
-    if chosen.repository:
-        with suppress(PerfwatchError, OSError), mirror_of(chosen.repository, settings) as mirror:
-            head, tips = mirror.tips()
-            if tips and mirror.obtain(*tips.values()):
-                return Placer(mirror.git, head)
-    return Placer()

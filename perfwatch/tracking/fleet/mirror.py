@@ -41,10 +41,11 @@ class Mirror(Clone):
 
 
 @contextmanager
-def mirror_of(url: str, settings: Settings) -> Iterator[Mirror]:
+def mirror_of(url: str, settings: Settings, patience: float = -1) -> Iterator[Mirror]:
+    """Raises TimeoutError if it is in use for longer than `patience` seconds. By default it waits."""
     folder = _folder(url, settings)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with FileLock(folder.with_suffix(".lock"), timeout=patience):
         yield Mirror(folder, url, settings.git_credentials)
 
 
