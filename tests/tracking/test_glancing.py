@@ -34,3 +34,14 @@ def test_alerts_and_standings_are_those_of_reading_everything(tmp_path):
 
         # No glance would reach a rerun of an early commit.
         assert both.add(run_at(5, [reading(100, "steady")], ancestors=[4])) == 1
+
+
+def test_a_series_that_starts_to_gate_is_read_whole(tmp_path):
+    *past, last = noisy([100] * 50 + [110] * PAST, 0)
+    runs = [
+        run_at(number, [reading(value, gating=False)], ancestors=[number - 1] if number else [])
+        for number, value in enumerate(past)
+    ]
+    with twins(tmp_path, runs) as both:
+        assert both.add(run_at(len(past), [reading(last, gating=True)], ancestors=[len(past) - 1])) == 1
+        assert state(both.glancing) == state(both.thorough)

@@ -94,6 +94,8 @@ class Glances:
                 continue
             if (old.points or glanced.points) and glanced.points < FEWEST_GLANCED:
                 return None
+            if glanced.gating != old.gating:  # its old findings are judged otherwise
+                return None
             seen = len({point.position for point in earlier.measured}) if earlier else 0
             glanced.points, glanced.first_commit = old.points + glanced.points - seen, old.first_commit
             moved[series_id] = glanced
