@@ -1,21 +1,17 @@
 """Runs, in and out."""
 
-import hashlib
-import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from sqlalchemy import Connection, insert, null, select, update
 
 from perfwatch.errors import ConflictError, NotFoundError
-from perfwatch.model.fields import case_key
 from perfwatch.model.run import Commit, Run, StoredCase
 from perfwatch.store import commits, identities, results, tables
 from perfwatch.store.database import tally
-from perfwatch.store.interning import digest_of, intern
-from perfwatch.store.packing import pack
+from perfwatch.store.digests import content_digest, thinned_digest
+from perfwatch.store.interning import intern
 from perfwatch.store.projects import find_project, lock_project, note_edit, note_run
 from perfwatch.store.tables import environments, projects, runs, testbeds
 
@@ -23,7 +19,6 @@ _COPIED = (
     *("purpose", "dirty", "comparison", "side"),
     *("suite_revision", "idle_watts", "started_at", "default_branch"),
 )
-_NOT_DUMPED: Any = {"id": True, "results": {"__all__": {"trials"}}}
 
 
 @dataclass(frozen=True)
@@ -86,39 +81,13 @@ def save(connection: Connection, run: Run) -> Saved:
     return Saved(run_id, public_id, created=True)
 
 
-def content_digest(run: Run) -> bytes:
-    """Leaves defaults out, so that a field added to the format changes no stored run's identity."""
-    content = run.model_dump(mode="json", exclude=_NOT_DUMPED, exclude_defaults=True)
-    for each, result in zip(content["results"], run.results, strict=True):
-        each["trials"] = hashlib.sha256(pack(result.trials)).hexdigest()  # decimals take ten times as long
-    content["results"].sort(
-        key=lambda each: (case_key(each["benchmark"], each.get("params", {})), each["metric"])
-    )
-    if run.is_imported:  # the same file is the same run, whatever a repository knew of its commit
-        content |= {"commit": run.commit.sha, "default_branch": None}
-    return digest_of(content)
-
-
 def _differs_by_thinning(connection: Connection, run: Run, stored_id: int, stored_digest: bytes) -> bool:
     """An export made after thinning is the same run as its original, whichever came here first."""
-    digest = content_digest(_thinned(run))
+    digest = thinned_digest(run)
     return digest == stored_digest or (
         any(result.thinned for result in run.results)
-        and digest == content_digest(_thinned(_load(connection, run.project, stored_id)))
+        and digest == thinned_digest(_load(connection, run.project, stored_id))
     )
-
-
-def _thinned(run: Run) -> Run:
-    """As store/thinning.py would leave it."""
-    reduced = [
-        each.model_copy(
-            update={"trials": [[statistics.median(t)] for t in each.trials], "telemetry": [], "thinned": True}
-        )
-        if each.telemetry or any(trial[1:] for trial in each.trials)
-        else each
-        for each in run.results
-    ]
-    return run.model_copy(update={"results": reduced})
 
 
 def _place_again(connection: Connection, project_id: int, run_id: int, run: Run) -> None:

@@ -51,8 +51,17 @@ def claim(connection: Connection, run_id: int) -> bool:
     return connection.execute(unaged.values(aged=True)).rowcount > 0
 
 
+def loses_something(trials: list[list[float]], has_telemetry: bool) -> bool:
+    """A result that would not stays as it is."""
+    return has_telemetry or any(trial[1:] for trial in trials)
+
+
+def medians_of(trials: list[list[float]]) -> list[float]:
+    return [statistics.median(trial) for trial in trials]
+
+
 def thin(connection: Connection, run_id: int) -> int:
-    """Returns how many results lost something. One with a sample a trial and no telemetry stays as it is."""
+    """Returns how many results lost something."""
     gone = delete(telemetry).where(telemetry.c.run_id == run_id).returning(telemetry.c.series_id)
     had_telemetry = set(connection.scalars(gone))
     of_run, count = samples.c.run_id == run_id, 0
@@ -62,8 +71,8 @@ def thin(connection: Connection, run_id: int) -> int:
         thinned = []
         for series_id, packed in connection.execute(query):
             trials = unpack(packed)
-            if series_id in had_telemetry or any(trial[1:] for trial in trials):
-                thinned.append({"series": series_id, "packed": pack_medians(map(statistics.median, trials))})
+            if loses_something(trials, series_id in had_telemetry):
+                thinned.append({"series": series_id, "packed": pack_medians(medians_of(trials))})
         if thinned:
             connection.execute(replace, thinned)
         count += len(thinned)
