@@ -9,6 +9,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from perfwatch.model.project import SCOPES
+from perfwatch.server.app import create_app
 from perfwatch.server.dashboard.assets import PLOTLY_PATH
 from perfwatch.tracking.operations.catalogue import OPERATIONS
 from tests.fixtures.documents import H100, comparison, document
@@ -77,5 +78,15 @@ def test_every_route_that_writes_needs_its_scope_in_the_project(browser):
         for scope in SCOPES[: SCOPES.index(least)]:
             assert status(path, body, tokens[scope]) == 403, (path, scope)
         assert status(path, body, tokens[least]) == 201, "so nothing before it was stored"
+
+
+def test_no_token_stands_in_for_githubs_signature(browser, showcase, monkeypatch):
+    monkeypatch.setenv("PERFWATCH_GITHUB_WEBHOOK_SECRET", "known to GitHub alone")
+    monkeypatch.setenv("PERFWATCH_PUBLIC_URL", "https://perf.example")
+    switched_on = type(browser)(create_app(showcase.fleet.database))
     for path, body in SIGNED.items():
-        assert {status(path, body, headers) for headers in ({}, stranger, tokens["admin"])} == {403}, path
+        for headers in ({}, bearing(browser, "admin"), bearing(browser, "admin", "other")):
+            statuses = [
+                each.post(path, content=body, headers=headers).status_code for each in (browser, switched_on)
+            ]
+            assert statuses == [403, 401], path
