@@ -1,7 +1,6 @@
 """A stored alert as people see it: with its changes, and what they cost at today's prices."""
 
-from functools import cached_property
-
+from perfwatch.caching import cached_property
 from perfwatch.model.alert import Alert
 from perfwatch.store.alerts import StoredAlert
 from perfwatch.store.database import Connection

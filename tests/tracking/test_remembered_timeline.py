@@ -83,7 +83,7 @@ def test_after_a_backup_is_restored_under_it_and_other_runs_arrive(tmp_path):
 
 
 def test_the_projects_read_longest_ago_are_forgotten(watched, monkeypatch):
-    monkeypatch.setattr(memory, "MOST_ROWS", 8)
+    monkeypatch.setattr(memory, "MOST_ROWS", 16)
     for name in "abc":
         watched.archive.save_runs(runs_of([1, 2, 3], project=name))
     for name in "abac":

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
 from itertools import groupby
 
 from perfwatch.analysis.cost.tokens import COST_METRIC
 from perfwatch.analysis.history.noise import LEVEL_WIDTH
+from perfwatch.caching import cached_property
 from perfwatch.model.chart import Chart, Mark, MarkKind, Panel
 from perfwatch.model.fields import storable
 from perfwatch.model.verdict import Verdict

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from perfwatch.analysis.difference import Difference
 from perfwatch.analysis.history.across_runs import Summary, difference_apart
 from perfwatch.analysis.history.noise import NOISE_COMMITS
 from perfwatch.analysis.verdicts import Evidence, Limits, judge_differences
+from perfwatch.caching import cached_property
 from perfwatch.model.comparison import ComparedRevision, Comparison, Outcome, Row
 from perfwatch.model.run import Testbed
 from perfwatch.model.series import EnvironmentChange, Standing

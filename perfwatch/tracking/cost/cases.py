@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
 
 from perfwatch.analysis.cost.pricing import Tariff
+from perfwatch.caching import cached_property
 from perfwatch.model.cost import CaseCost, CostPoint, UnitCost
 from perfwatch.tracking.cost.meter import Meter, meter_of
 from perfwatch.tracking.cost.price_book import NoCostError, PriceBook, today

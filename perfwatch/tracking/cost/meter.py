@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from perfwatch.analysis.cost.pricing import Tariff
+from perfwatch.caching import cached_property
 from perfwatch.model.traffic import Counted
 from perfwatch.tracking.cost.price_book import NoCostError
 from perfwatch.tracking.timeline import CaseHistory, Point, TrackedCase

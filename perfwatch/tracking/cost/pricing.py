@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import date
-from functools import cached_property
 
 from perfwatch.analysis.cost.pricing import Tariff
 from perfwatch.analysis.cost.tokens import COST_METRIC, COST_UNIT
+from perfwatch.caching import cached_property
 from perfwatch.model.alert import Finding, Impact
 from perfwatch.model.traffic import Portion
 from perfwatch.store import prices, traffic

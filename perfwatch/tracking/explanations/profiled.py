@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import itemgetter
 from statistics import median
 
@@ -12,6 +11,7 @@ from perfwatch.analysis.explaining.clues import Clues, added
 from perfwatch.analysis.explaining.diagnosis import diagnose
 from perfwatch.analysis.explaining.timeline import IDLE, Profile, mean_of
 from perfwatch.analysis.verdicts import FALSE_ALARM_BOUND, Evidence, Judgement, judge
+from perfwatch.caching import cached_property
 from perfwatch.measure.cases import Case
 from perfwatch.measure.profilers.rig import ProfiledTrial, TritonKernel
 from perfwatch.measure.trials.records import CaseRecord, Trial

@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import NamedTuple
 
 from perfwatch.analysis.history.machine_shift import has_shifted
+from perfwatch.caching import cached_property
 from perfwatch.model.alert import Finding, Proof
 from perfwatch.model.fields import case_key
 from perfwatch.model.investigation import Investigation

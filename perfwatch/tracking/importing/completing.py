@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
 
+from perfwatch.caching import cached_property
 from perfwatch.errors import InvalidError, describe_problems
 from perfwatch.formats.draft import NO_COMMIT, UNNAMED, Draft, Given
 from perfwatch.model.run import IMPORTED_FROM, Result, Run, Testbed

@@ -4,9 +4,9 @@ import bisect
 import re
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
+from perfwatch.caching import cached_property
 from perfwatch.errors import InvalidError
 from perfwatch.model.fields import LONGEST_NAME, storable
 from perfwatch.model.investigation import GraphCommit

@@ -1,9 +1,9 @@
 """Whose settings apply: the command line's, the checkout's, or a measured commit's."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from perfwatch.analysis.verdicts import Limits
+from perfwatch.caching import cached_property
 from perfwatch.errors import PerfwatchError
 from perfwatch.measure.cases import Case
 from perfwatch.measure.config import ProjectConfig, config_of_folder, config_of_revision

@@ -4,9 +4,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
+from perfwatch.caching import cached_property
 from perfwatch.errors import NotFoundError
 from perfwatch.measure.cases import Case
 from perfwatch.measure.trials.plan import PROCESSES_PER_BLOCK

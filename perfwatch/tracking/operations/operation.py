@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeVar
 
+from perfwatch.caching import cached_property
 from perfwatch.model.project import Scope
 from perfwatch.model.series import Standing
 from perfwatch.settings import Settings

@@ -1,8 +1,8 @@
 """The service's way into GitHub."""
 
 import threading
-from functools import cached_property
 
+from perfwatch.caching import cached_property
 from perfwatch.errors import PerfwatchError
 from perfwatch.github.api import Api
 from perfwatch.github.client import Connection

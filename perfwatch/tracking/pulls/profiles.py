@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
+from perfwatch.caching import cached_property
 from perfwatch.model.fields import case_key
 from perfwatch.model.github import Round
 from perfwatch.model.job import MOST_PROFILED

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 
+from perfwatch.caching import cached_property
 from perfwatch.model.comparison import Comparison
 from perfwatch.model.github import Round
 from perfwatch.model.pull import Part, PullReport, Stage, lacks_baseline

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
 from typing import NamedTuple
 
 from perfwatch.analysis.lineage import Sighting, branch_order
+from perfwatch.caching import cached_property
 from perfwatch.store import history
 from perfwatch.store.database import Connection
 from perfwatch.store.history import CommitRow, RunRow
@@ -79,6 +79,12 @@ class Chronicle:
             if added is not None:
                 return earlier._extended(connection, project, added)
         return cls(project)._extended(connection, project, history.history_runs(connection, project.id))
+
+    @property
+    def rows(self) -> int:
+        """A measure of its memory. A commit's place on a kept line takes about half as much as a run."""
+        places = sum(len(each.line.commits) for each in list(self._traced.values()))
+        return len(self.runs) + (len(self._commits) + places) // 2
 
     def line(self, branch: str | None, *, keep: bool) -> Line:
         """One that is kept is brought up to date at later revisions, and not traced anew."""

@@ -8,7 +8,7 @@ from perfwatch.store.database import Database
 from perfwatch.tracking.timeline.cases import Roll
 from perfwatch.tracking.timeline.lines import Chronicle
 
-MOST_ROWS = 100_000  # runs and series, of about 600 bytes each; the last project's are kept in any case
+MOST_ROWS = 200_000  # of about 300 bytes each; the last project's are kept in any case
 
 
 class Known(NamedTuple):
@@ -19,8 +19,7 @@ class Known(NamedTuple):
 
     @property
     def rows(self) -> int:
-        runs = self.chronicle.runs if self.chronicle else ()
-        return len(runs) + len(self.roll.by_series if self.roll else ())
+        return (self.chronicle.rows if self.chronicle else 0) + len(self.roll.by_series if self.roll else ())
 
 
 _lock = threading.Lock()

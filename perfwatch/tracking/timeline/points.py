@@ -4,11 +4,11 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+from perfwatch.caching import cached_property
 from perfwatch.model.run import Status
 from perfwatch.store.history import Definition, ResultRow, RunRow, SeriesRow
 from perfwatch.store.tables import STATUSES

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from itertools import chain
 
+from perfwatch.caching import cached_property
 from perfwatch.model.series import EnvironmentChange
 from perfwatch.store import history
 from perfwatch.store.database import Connection, database_of
