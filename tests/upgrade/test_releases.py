@@ -9,6 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from pydantic_core import to_jsonable_python
+from sqlalchemy import Row
 
 from perfwatch.model.run import Run
 from perfwatch.store import explanations, runs
@@ -40,7 +41,7 @@ def losses(old, new, place=""):
     """Where `new` lacks or contradicts something of `old`. It may have further fields."""
     if isinstance(old, dict) and isinstance(new, dict):
         return [each for key in old for each in losses(old[key], new.get(key, "(absent)"), f"{place}/{key}")]
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+    if isinstance(old, list | Row) and isinstance(new, list | Row) and len(old) == len(new):
         return [each for at, item in enumerate(old) for each in losses(item, new[at], f"{place}/{at}")]
     is_same = old == new or (isinstance(old, float) and new == pytest.approx(old, rel=1e-9))
     return [] if is_same else [f"{place}: {old!r:.80} became {new!r:.80}"]
@@ -67,7 +68,8 @@ def test_its_database_opens_whole_and_goes_on(release, database_url):
             note_edit(connection, find_project(connection, PROJECT).id)
         assert analyse(database, PROJECT, now)
         after = rows_of(database)
-        assert (after["alerts"], after["outbox"]) == (before["alerts"], before["outbox"]), "nothing is new"
+        for table in ("alerts", "outbox"):  # another NumPy or CPU may round the last digit otherwise
+            assert losses(before[table], after[table]) == [], "nothing is new"
         with database.writing() as connection:
             assert runs.save(connection, sent.model_copy(update={"id": "later"})).created
 
