@@ -44,6 +44,11 @@ class Api:
         self.identity, self._client = identity, Client(connection, identity)
         self._path = f"/repos/{repository}"
 
+    @property
+    def unsure_creations(self) -> int:
+        """How often a new comment or check got no clear answer. GitHub may still carry those out."""
+        return self._client.unsure_creations
+
     def repository(self) -> resources.Repository:
         return self._client.get(self._path, resources.Repository)
 
@@ -161,11 +166,15 @@ class Api:
             lambda: self._find_check(check),
         )
 
-    def _find_check(self, check: Check) -> int | None:
+    def runs_of(self, check: Check) -> list[int]:
+        """Their ids. There is one, unless GitHub has carried out a request that it said had failed."""
         query = {"check_name": CHECK_NAME, "app_id": self.identity.app_id, "filter": "all"}
         path = f"{self._path}/commits/{check.head}/check-runs"
         listed = self._client.get(path, resources.CheckRuns, per_page=PAGE_SIZE, **query).check_runs
-        return next((run.id for run in listed if run.external_id == check.key), None)
+        return [run.id for run in listed if run.external_id == check.key]
+
+    def _find_check(self, check: Check) -> int | None:
+        return next(iter(self.runs_of(check)), None)
 
     def dispatch(self, workflow: str, branch: str) -> None:
         path = f"{self._path}/actions/workflows/{quote(workflow, safe='')}/dispatches"

@@ -73,6 +73,7 @@ class Client:
         self._connection, self._credentials = connection, credentials
         self._root = connection.api_url.rstrip("/")
         self._limited_until = 0.0
+        self.unsure_creations = 0
 
     def get(self, path: str, answer: type[Answer], **query: Any) -> Answer:
         return _parsed(self._request("GET", self._root + path, query), answer)
@@ -105,6 +106,7 @@ class Client:
             try:
                 return post()
             except UnsureError:
+                self.unsure_creations += 1
                 self._connection.sleep(FIRST_RETRY_SECONDS * 2**attempt)
                 if (found := find()) is not None:
                     return found

@@ -56,6 +56,7 @@ class Posted(BaseModel):
     id: int | None = None
     digest: str | None = None
     is_current: bool = Field(default=False, description="False while a newer state awaits being written.")
+    doubles: list[int] = Field(default=[], description="Check runs cannot be deleted, so all are kept alike.")
 
 
 class Round(BaseModel):
@@ -89,6 +90,7 @@ class PullRecord(BaseModel):
     read_until: datetime | None = Field(default=None, description="When that was written.")
     comment: Posted = Posted()
     alert_comments: dict[int, Posted] = {}
+    doubted_until: datetime | None = Field(default=None, description="A double may appear until then.")
     triaged: list[int] = Field(default=[], description="Alerts, each accepted only once.")
 
     @property

@@ -32,6 +32,8 @@ from perfwatch.tracking.pulls.reports import Reports
 from perfwatch.tracking.pulls.rounds import Rounds
 
 HOLD = timedelta(minutes=5)
+# GitHub can answer 502, and carry the request out after perfwatch has looked for it and sent it again.
+DOUBT, DOUBTING_VISITS_EVERY = timedelta(minutes=5), timedelta(seconds=30)
 CONCLUSIONS: dict[Standing, Conclusion | None] = {
     "regressed": "failure",
     "unapproved": "action_required",
@@ -74,7 +76,7 @@ class PullVisit:
 
     def perform(self) -> datetime | None:
         """Returns when the next is due, if nothing calls for one before."""
-        held, record = self.held, self.held.record
+        held, record, started = self.held, self.held.record, self.clock()
         with self.database.reading() as connection:
             hints = links.hints_for(connection, held.project_id, held.number)
         sight = look(self.api, self.stored, held.number, record, list(hints.values()))
@@ -90,12 +92,15 @@ class PullVisit:
             self._write_checks(writes)
         finally:  # a missing permission for the one must not hold up the other
             self._write_comments(writes)
+        if record.doubted_until and record.doubted_until < started:
+            record.doubted_until = None
         with self.database.writing() as connection:
             lock_project(connection, self.stored.project)
             record.rounds = record.live
             self._save(connection)
             rivals.tell(connection, held, writes.position, self.clock())
-        return writes.next_visit
+        doubting_visit = record.doubted_until and self.clock() + DOUBTING_VISITS_EVERY
+        return min(filter(None, [writes.next_visit, doubting_visit]), default=None)
 
     def _decide(self, rounds: Rounds) -> _Writes:
         record, sight = rounds.record, rounds.sight
@@ -154,10 +159,22 @@ class PullVisit:
         """Oldest first, and none after one that fails, so that the newest on a commit is written last."""
         for round_, check in writes.checks:
             try:
-                self._write(round_.check, check, partial(self.api.publish, check))
+                self._write_check(round_.check, check)
             except GitHubError as error:
                 if not (round_.ended and error.status in (404, 422)):  # its commit is gone
                     raise
+
+    def _write_check(self, posted: Posted, check: Check) -> None:
+        def publish(known_id: int | None) -> int | None:
+            for double in posted.doubles:
+                self.api.publish(check, double)
+            return self.api.publish(check, known_id)
+
+        if self.held.record.doubted_until and posted.id:
+            doubles = sorted(set(self.api.runs_of(check)) - {posted.id})
+            if doubles != posted.doubles:
+                posted.doubles, posted.digest = doubles, None
+        self._write(posted, check, publish)
 
     def _write_comments(self, writes: _Writes) -> None:
         record, keep = self.held.record, partial(self.api.keep_comment, self.held.number)
@@ -170,12 +187,27 @@ class PullVisit:
                 self._save()
         for number, body in writes.alert_comments:
             self._write(record.alert_comments[number], body, partial(keep, alert_marker(number), body))
+        if record.doubted_until:
+            self._delete_doubles(MARKER, record.comment)
+            for number, posted in record.alert_comments.items():
+                self._delete_doubles(alert_marker(number), posted)
+
+    def _delete_doubles(self, marker: str, posted: Posted) -> None:
+        ids = {each.id for each in self.api.own_comments(self.held.number, marker)}
+        if posted.id in ids:
+            for double in ids - {posted.id}:
+                self.api.delete_comment(double)
 
     def _write(self, posted: Posted, content: object, send: Callable[[int | None], int | None]) -> None:
         if posted.digest != (digest := _digest(content)):
+            record, unsure_before = self.held.record, self.api.unsure_creations
             posted.digest = None  # what GitHub has is unknown, until it answers
+            doubted_before, doubt = record.doubted_until, self.clock() + DOUBT
+            if posted.id is None:
+                record.doubted_until = doubt
             self._save()
             posted.id, posted.digest, posted.is_current = send(posted.id), digest, True
+            record.doubted_until = doubt if self.api.unsure_creations > unsure_before else doubted_before
             self._save()
 
     def _save(self, connection: Connection | None = None) -> None:

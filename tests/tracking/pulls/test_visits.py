@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from perfwatch.errors import StorageError
-from perfwatch.tracking.pulls.visiting import HOLD
+from perfwatch.tracking.pulls.visiting import DOUBT, HOLD
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -103,6 +103,30 @@ def test_an_answer_that_is_lost_after_a_post_makes_no_duplicate(bot, github, sta
     github.fail_next("POST", "/check-runs", status, after=True)
     number = bot.measured()
     assert (len(github.comments(number)), len(github.check_runs), bot.state(number)) == (1, 1, "success")
+
+
+@on_sqlite
+@pytest.mark.parametrize("before_the_verdict", [True, False])
+def test_a_post_that_github_carries_out_late_leaves_one_comment_and_no_pending_check(
+    bot, github, before_the_verdict
+):
+    github.fail_next("POST", "/comments", after="late")
+    github.fail_next("POST", "/check-runs", after="late")
+    number = bot.open()
+    if not before_the_verdict:
+        bot.measure()
+    assert github.carry_out_late() == 2
+    bot.start()
+    bot.turn(minutes=1)
+    bot.turn(seconds=DOUBT.total_seconds())
+    if before_the_verdict:
+        bot.measure()
+    (comment,) = github.comments(number)
+    assert "No action needed" in comment.body
+    assert [check.conclusion for check in github.check_runs.values()] == ["success", "success"]
+    asked = len(github.asked("GET", "check-runs"))
+    bot.turn(minutes=1)
+    assert len(github.asked("GET", "check-runs")) == asked, "it has stopped looking"
 
 
 @on_sqlite
