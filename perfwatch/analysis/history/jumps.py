@@ -1,7 +1,7 @@
 """Moves from one measured commit to the next that are worth an experiment, however short the history."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +21,13 @@ class Jump(NamedTuple):
     returns: bool  # it only undoes the jump just before, which may have been a spike
 
 
-def find_jumps(values: Sequence[float], spreads: Sequence[float | None], threshold: float) -> list[Jump]:
-    """Among the latest commits. `spreads` are the standard deviations between each one's processes."""
+def find_jumps(
+    values: Sequence[float], spreads: Sequence[float | None], threshold: float, proven: Collection[int] = ()
+) -> list[Jump]:
+    """Among the latest commits. `spreads` are the standard deviations between each one's processes.
+
+    The moves to the `proven` indexes are no noise. Taken for it, a few would hide the next of their size.
+    """
     start = max(0, len(values) - MOVES_CONTEXT - 1)
     recent = np.array(values[start:])
     if len(recent) < 2 or not (recent > 0).all():
@@ -31,8 +36,9 @@ def find_jumps(values: Sequence[float], spreads: Sequence[float | None], thresho
     known = [
         spread / value for value, spread in zip(recent, spreads[start:], strict=True) if spread is not None
     ]
-    if len(moves) >= FEWEST_MOVES:
-        noise = _USUAL_MOVES * float(np.quantile(np.abs(moves), _USUAL_QUANTILE, method="lower"))
+    usual = [abs(move) for at, move in enumerate(moves.tolist(), start + 1) if at not in proven]
+    if len(usual) >= FEWEST_MOVES:
+        noise = _USUAL_MOVES * float(np.quantile(usual, _USUAL_QUANTILE, method="lower"))
     elif known:
         noise = _PROCESS_DEVIATIONS * float(np.median(known))
     else:

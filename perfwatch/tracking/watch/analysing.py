@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+from perfwatch.caching import cached_property
 from perfwatch.model.alert import Finding
 from perfwatch.model.run import split_label
 from perfwatch.model.series import Standing
@@ -178,10 +179,18 @@ class _Pass:
         detector = Detector(self._timeline, case)
         found = detector.findings(self._limits, self._pricing)
         if case.case.testbed in self._served:
-            found += [
-                each for track in case.tracks.values() if track.gating for each in detector.jumps(track, ())
-            ]
+            for track in case.tracks.values():
+                found += detector.jumps(track, self._proven_at[track.series.id]) if track.gating else ()
         return [each.finding for each in found]
+
+    @cached_property
+    def _proven_at(self) -> dict[int, set[int]]:
+        """By series, the positions on the default branch of the changes that agents have confirmed."""
+        positions, proven = self._timeline.line().positions, defaultdict(set)
+        for finding in (each.finding for each in self._before if not each.withdrawn):
+            if finding.proof and finding.kind != "drift" and finding.commit in positions:
+                proven[finding.series].add(positions[finding.commit])
+        return proven
 
     def _read(
         self, cases: list[TrackedCase], standings: dict[int, Standing], experiments: Experiments

@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -51,11 +52,10 @@ class Detector:
         """Suspicions for agents to test. `real` are the positions of the steps that they have confirmed."""
         points = by_measure(track.points)[track.measured[-1].measure]
         values, spreads = values_of(points), [point.spread for point in points]
-        for index, returns in find_jumps(values, spreads, self.timeline.project.settings.threshold):
+        proven = {bisect_left(points, at, key=lambda point: point.position) for at in real}
+        for index, returns in find_jumps(values, spreads, self.timeline.project.settings.threshold, proven):
             before, after = values[index - 1 : index + 1]
-            if not returns or any(
-                points[index - 2].position < at <= points[index - 1].position for at in real
-            ):
+            if not returns or index - 1 in proven:
                 told = {"change": after / before - 1, "before": before, "after": after, "settled": False}
                 verdict = _verdict(points[0], before, after)
                 yield self._finding(

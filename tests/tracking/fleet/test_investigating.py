@@ -456,3 +456,11 @@ def test_a_drift_from_before_there_were_agents_exempts_no_step_from_its_test(fle
     fleet.think()
     assert [each.bad for each in fleet.investigations()] == [shas[35]]
     assert [(each.number, each.kind) for each in fleet.alerts()] == [(drift.number, "drift")]
+
+
+def test_proven_steps_are_not_taken_for_noise_and_hide_no_later_one(fleet, agent):
+    slow = []
+    for step in range(1, 9):
+        push_singly(fleet, agent, 2)
+        slow += push_singly(fleet, agent, 1, gemm=1.1**step)
+    assert sorted(blamed(fleet)) == sorted(([sha], ["gemm"]) for sha in slow)
