@@ -36,9 +36,11 @@ def find_jumps(
     known = [
         spread / value for value, spread in zip(recent, spreads[start:], strict=True) if spread is not None
     ]
-    usual = [abs(move) for at, move in enumerate(moves.tolist(), start + 1) if at not in proven]
+    usual = np.array([move for at, move in enumerate(moves.tolist(), start + 1) if at not in proven])
     if len(usual) >= FEWEST_MOVES:
-        noise = _USUAL_MOVES * float(np.quantile(usual, _USUAL_QUANTILE, method="lower"))
+        # Noise goes both ways. Large moves that all go one way are steps, however many there are.
+        both_ways = min(usual.max(), -usual.min())
+        noise = _USUAL_MOVES * min(np.quantile(np.abs(usual), _USUAL_QUANTILE, method="lower"), both_ways)
     elif known:
         noise = _PROCESS_DEVIATIONS * float(np.median(known))
     else:

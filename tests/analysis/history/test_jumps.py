@@ -51,3 +51,16 @@ def test_noise_is_seldom_a_jump():
 )
 def test_a_shift_must_be_sure_and_new(again, past, expected, shifted):
     assert has_shifted(again, past, expected) == shifted
+
+
+def test_many_steps_are_noise_only_if_they_go_both_ways_and_are_unproven():
+    wobble = np.random.default_rng(0).normal(1, 0.001, 24)
+    stairs, to_and_fro = 1.2 ** (np.arange(24) // 3), 1.2 ** (np.arange(24) // 3 % 2)
+    steps = list(range(3, 24, 3))
+
+    def found(levels, proven=()):
+        return [jump.at for jump in find_jumps((levels * wobble).tolist(), [None] * 24, 0.01, proven)]
+
+    assert found(stairs) == found(1 / stairs) == steps
+    assert found(to_and_fro) == []
+    assert found(to_and_fro, proven=steps[:-1]) == steps

@@ -459,8 +459,8 @@ def test_a_drift_from_before_there_were_agents_exempts_no_step_from_its_test(fle
 
 
 def test_proven_steps_are_not_taken_for_noise_and_hide_no_later_one(fleet, agent):
-    slow = []
+    moved = []
     for step in range(1, 9):
         push_singly(fleet, agent, 2)
-        slow += push_singly(fleet, agent, 1, gemm=1.1**step)
-    assert sorted(blamed(fleet)) == sorted(([sha], ["gemm"]) for sha in slow)
+        moved += push_singly(fleet, agent, 1, gemm=1.1 if step % 2 else 1.0)
+    assert sorted(blamed(fleet)) == sorted(([sha], ["gemm"]) for sha in moved)
