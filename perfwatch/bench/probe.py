@@ -69,6 +69,6 @@ def installed(modules: list[str]) -> list[str]:
 if __name__ == "__main__":
     if sys.path[0] == str(Path(__file__).resolve().parent):
         del sys.path[0]
-    Path(sys.argv[1]).write_text(
-        json.dumps(installed(json.loads(sys.argv[2])) if sys.argv[2:] else describe())
-    )
+    unfinished = Path(f"{sys.argv[1]}.unfinished")  # or a full disk would leave half an answer
+    unfinished.write_text(json.dumps(installed(json.loads(sys.argv[2])) if sys.argv[2:] else describe()))
+    unfinished.rename(sys.argv[1])

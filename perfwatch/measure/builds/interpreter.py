@@ -44,7 +44,7 @@ class Interpreter:
         if done.output is None and wrapper:
             raise _wrapper_failure(wrapper, path, done.problem)
         if done.output is None:
-            raise InterpreterError(f"{path} is not Python 3.9 or later. {done.problem or ''}".strip())
+            raise InterpreterError(f"{path} did not run as Python 3.9 or later. {done.problem or ''}".strip())
         facts = json.loads(done.output)
         executable = facts.pop("executable")
         described = cls(path=executable if wrapper else found, **facts)
