@@ -84,7 +84,8 @@ DOCUMENTS = {
     "pulls.record": (
         PullRecord,
         "rounds.*.number rounds.*.forks_ahead.key rounds.*.rivals.key rounds.*.check.id round_count "
-        "last_read comment.id alert_comments.key alert_comments.value.id triaged.*",
+        "last_read comment.id alert_comments.key alert_comments.value.id triaged.* "
+        "rounds.*.check.doubles.* comment.doubles.* alert_comments.value.doubles.*",
     ),
     "runs.ancestors": (list[str], ""),
     "runs.durations": (list[Duration], "*.gpus"),
